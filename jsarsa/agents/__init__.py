@@ -1,0 +1,1 @@
+"""Agents, and the targets and credit rules that they are built from."""

@@ -1,0 +1,111 @@
+"""A softmax actor with Sarsa as its critic."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.agents.base import Agent, as_mask
+from jsarsa.agents.sarsa import Sarsa, SarsaState, tick
+from jsarsa.core import actions
+from jsarsa.core.batching import each
+from jsarsa.core.checks import flag, number, part
+from jsarsa.core.module import Number, PyTree
+from jsarsa.core.schedules import Clock, at_time, clock_for
+from jsarsa.core.spec import Spec
+from jsarsa.core.types import Transition, UpdateInfo
+from jsarsa.policies import Policy, Softmax
+from jsarsa.values.base import Q
+
+
+class ActorCriticState(NamedTuple):
+    actor: Any
+    critic: SarsaState
+    clock: Clock | None
+    spec: Spec
+    num_envs: int
+
+
+class _ActorPolicy(Policy):
+    """The actor at one moment, as the policy whose values the critic learns."""
+
+    actor: Q
+    state: Any
+
+    def probabilities(self, values: Any, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
+        return Softmax().probabilities(self.actor.values(self.state, obs), mask, obs, spec)
+
+
+class ActorCritic(Agent):
+    """θ += β (A ∇log π(a | s) + `entropy` ∇H(π)), with A read before the critic's update.
+
+    Attributes:
+        actor: A `Table`, `Linear` or `Network` of preferences; π is their softmax, and β is
+            their step size.
+        critic: A `Sarsa` with no policy, and any target and credit.
+        advantage: A is q(s, a) − Σ π q if true, and q(s, a) if false.
+        entropy: The weight of the entropy bonus.
+    """
+
+    actor: Q = part(Q)
+    critic: Sarsa = part(Sarsa)
+    advantage: bool = flag(True)
+    entropy: Number = number(0.01, 0, schedule=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.critic.policy is not None:
+            raise ValueError(
+                f"ActorCritic: the actor is the policy, so leave out the critic's "
+                f"policy={self.critic.policy!r}"
+            )
+
+    @property
+    def uses_next_action(self) -> bool:
+        return self.critic.uses_next_action
+
+    def init(self, key: Array, spec: Spec, num_envs: int = 1) -> ActorCriticState:
+        actor_key, critic_key = jax.random.split(key)
+        critic = self.critic.init(critic_key, spec, num_envs)
+        clock = clock_for((self.actor, self.entropy))
+        actor = at_time(self.actor, clock).init(actor_key, spec, critic.num_envs)
+        return ActorCriticState(actor, critic, clock, spec, critic.num_envs)
+
+    def restart(self, state: ActorCriticState) -> ActorCriticState:
+        return state._replace(critic=self.critic.restart(state.critic))
+
+    def values(self, state: ActorCriticState, obs: PyTree) -> Array:
+        return self.critic.values(state.critic, obs)
+
+    def preferences(self, state: ActorCriticState, obs: PyTree) -> Array:
+        return at_time(self.actor, state.clock).values(state.actor, state.spec.cast(obs))
+
+    def probabilities(self, state: ActorCriticState, obs: PyTree, mask: Any = None) -> Array:
+        preferences = self.preferences(state, obs)
+        return Softmax().probabilities(preferences, as_mask(mask, state.spec), obs, state.spec)
+
+    def act(self, key: Array, state: ActorCriticState, obs: PyTree, mask: Any = None) -> Array:
+        preferences = self.preferences(state, obs)
+        return Softmax().sample(key, preferences, as_mask(mask, state.spec), obs, state.spec)
+
+    def _update(self, state: Any, batch: Transition) -> tuple[ActorCriticState, UpdateInfo]:
+        actor, entropy = at_time((self.actor, self.entropy), state.clock)
+        ascent = each(lambda one: self._ascent(state, entropy, one), batch)
+        critic = self.critic.replace(policy=_ActorPolicy(actor, state.actor))
+        critic_state, info = critic._update(state.critic, batch)
+        actor_state = actor.learn(state.actor, batch.obs, None, ascent, batch.valid)
+        clock = tick(state.clock, batch)
+        return state._replace(actor=actor_state, critic=critic_state, clock=clock), info
+
+    def _ascent(self, state: ActorCriticState, entropy: Array, transition: Transition) -> Array:
+        """Return the objective's gradient with respect to one state's preferences."""
+        policy = self.probabilities(state, transition.obs, transition.mask)
+        values = self.values(state, transition.obs)
+        weight = actions.pick(values, transition.action)
+        if self.advantage:
+            weight = weight - actions.expectation(policy, values)
+        taken = jax.nn.one_hot(transition.action, len(policy), dtype=jnp.float32)
+        surprise = -jnp.log(jnp.where(policy > 0, policy, 1))
+        spread = policy * (surprise - actions.expectation(policy, surprise))
+        return weight * (taken - policy) + entropy * spread

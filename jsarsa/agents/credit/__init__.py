@@ -1,0 +1,1 @@
+"""Credit rules: which earlier pairs learn from a transition, and when."""

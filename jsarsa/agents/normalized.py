@@ -1,0 +1,140 @@
+"""Running normalization of observations and rewards, around any agent."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.agents.base import Agent
+from jsarsa.core.batching import each, or_true, select, some
+from jsarsa.core.checks import flag, number, part
+from jsarsa.core.module import Number, PyTree
+from jsarsa.core.spec import Box, Spec
+from jsarsa.core.sums import Sum
+from jsarsa.core.types import Transition, UpdateInfo
+from jsarsa.values.base import share_of_mean
+
+CLIP = 10.0
+"""Normalized numbers stay within this, since the first few samples say little about scale."""
+
+
+class Moments(NamedTuple):
+    """A running mean and variance, merged a batch at a time (Chan et al. 1979)."""
+
+    samples: Sum
+    mean: Sum
+    variance: Sum
+
+    @classmethod
+    def start(cls, shape: tuple[int, ...]) -> "Moments":
+        return cls(Sum.zeros(), Sum.zeros(shape), Sum.zeros(shape))
+
+    def add(self, batch: Array, valid: Array | None) -> "Moments":
+        batch = batch.astype(jnp.float32)
+        size = or_true(valid, batch.reshape(len(batch), -1)[:, 0]).sum().astype(jnp.float32)
+        mean = share_of_mean(batch, valid).sum(0)
+        variance = share_of_mean((batch - mean[None]) ** 2, valid).sum(0)
+        samples = self.samples.add(size)
+        share, shift = size / samples.total, mean - self.mean.total
+        change = share * (variance - self.variance.total + (1 - share) * shift**2)
+        merged = Moments(samples, self.mean.add(share * shift), self.variance.add(change))
+        return select(some(valid), merged, self)
+
+    def scaled(self, value: Array) -> Array:
+        """Divide by the standard deviation, once there is one."""
+        variance = jnp.where(self.samples.total > 1, self.variance.total + 1e-8, 1)
+        return jnp.clip(value * jax.lax.rsqrt(variance), -CLIP, CLIP)
+
+
+class NormalizedState(NamedTuple):
+    """`obs` has the moments of each `Box` in the spec, and `returns` those of `running`."""
+
+    agent: Any
+    obs: list[Moments | None]
+    returns: Moments | None
+    running: Array
+    spec: Spec
+    num_envs: int
+
+
+class Normalized(Agent):
+    """Feeds `agent` standardized observations and rescaled rewards.
+
+    The statistics are part of the state and change only in `update`, so they are saved with
+    the agent and frozen in evaluation. Reported returns stay in the environment's units; the
+    action values are in the rescaled ones.
+
+    Attributes:
+        agent: The agent that learns.
+        observations: Standardize each `Box` of the observation.
+        rewards: Divide rewards by the standard deviation of their discounted sum.
+        discount: The discount of that sum.
+    """
+
+    agent: Agent = part(Agent)
+    observations: bool = flag(True)
+    rewards: bool = flag(True)
+    discount: Number = number(0.99, 0, 1)
+
+    @property
+    def uses_next_action(self) -> bool:
+        return self.agent.uses_next_action
+
+    def init(self, key: Array, spec: Spec, num_envs: int = 1) -> NormalizedState:
+        def inner(space: Any) -> Any:
+            return Box(-math.inf, math.inf, space.shape) if self._handles(space) else space
+
+        state = self.agent.init(key, Spec(jax.tree.map(inner, spec.obs), spec.num_actions), num_envs)
+        obs = [Moments.start(one.shape) if self._handles(one) else None for one in spec.spaces]
+        returns = Moments.start(()) if self.rewards else None
+        running = jnp.zeros(state.num_envs, jnp.float32)
+        return NormalizedState(state, obs, returns, running, spec, state.num_envs)
+
+    def _handles(self, space: Any) -> bool:
+        return self.observations and isinstance(space, Box)
+
+    def _seen(self, state: NormalizedState, obs: PyTree) -> PyTree:
+        leaves, structure = jax.tree.flatten(state.spec.cast(obs))
+        return structure.unflatten(
+            leaf if moments is None else moments.scaled(leaf.astype(jnp.float32) - moments.mean.total)
+            for leaf, moments in zip(leaves, state.obs, strict=True)
+        )
+
+    def restart(self, state: NormalizedState) -> NormalizedState:
+        running = jnp.zeros_like(state.running)
+        return state._replace(agent=self.agent.restart(state.agent), running=running)
+
+    def values(self, state: NormalizedState, obs: PyTree) -> Array:
+        return self.agent.values(state.agent, self._seen(state, obs))
+
+    def preferences(self, state: NormalizedState, obs: PyTree) -> Array:
+        return self.agent.preferences(state.agent, self._seen(state, obs))
+
+    def probabilities(self, state: NormalizedState, obs: PyTree, mask: Any = None) -> Array:
+        return self.agent.probabilities(state.agent, self._seen(state, obs), mask)
+
+    def act(self, key: Array, state: NormalizedState, obs: PyTree, mask: Any = None) -> Array:
+        return self.agent.act(key, state.agent, self._seen(state, obs), mask)
+
+    def epsilon(self, state: NormalizedState) -> Array:
+        return self.agent.epsilon(state.agent)
+
+    def _update(self, state: Any, batch: Transition) -> tuple[NormalizedState, UpdateInfo]:
+        seen = batch._replace(
+            obs=each(lambda obs: self._seen(state, obs), batch.obs),
+            next_obs=each(lambda obs: self._seen(state, obs), batch.next_obs),
+        )
+        if state.returns is not None:
+            running = self.discount * state.running + batch.reward
+            returns = state.returns.add(running, batch.valid)
+            running = jnp.where(batch.terminated | batch.truncated, 0, running)
+            state = state._replace(returns=returns, running=select(batch.valid, running, state.running))
+            seen = seen._replace(reward=returns.scaled(batch.reward))
+        agent_state, info = self.agent._update(state.agent, seen)
+        obs = [
+            None if moments is None else moments.add(leaf, batch.valid)
+            for leaf, moments in zip(jax.tree.leaves(batch.obs), state.obs, strict=True)
+        ]
+        return state._replace(agent=agent_state, obs=obs), info

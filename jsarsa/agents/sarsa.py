@@ -1,0 +1,190 @@
+"""The Sarsa agent: a q, a policy, a target and a credit rule."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.agents.base import Agent, Size, as_mask
+from jsarsa.agents.credit.base import Credit, OneStep, Step
+from jsarsa.agents.targets import Outlook, Sampled, Target
+from jsarsa.core import actions
+from jsarsa.core.batching import each, or_true, select, some
+from jsarsa.core.checks import check_count, check_type, flag, number, part
+from jsarsa.core.module import Number, PyTree
+from jsarsa.core.random import as_key, key_words
+from jsarsa.core.schedules import Clock, at_time, clock_for
+from jsarsa.core.spec import Spec
+from jsarsa.core.types import AverageReward, Transition, UpdateInfo
+from jsarsa.policies import EpsilonGreedy, Policy
+from jsarsa.values.base import Q, share_of_mean
+
+
+class Estimator(NamedTuple):
+    """The state of a `Q`, and the memory of the credit rule that trains it."""
+
+    q: Any
+    memory: PyTree
+
+
+class SarsaState(NamedTuple):
+    """`estimators` holds one estimator, or two with `double=True`. Unused fields are None."""
+
+    estimators: tuple[Estimator, ...]
+    average_reward: Array | None
+    clock: Clock | None
+    key: Array
+    spec: Spec
+    num_envs: int
+
+
+class Sarsa(Agent):
+    """Learns the action values of the policy that it follows.
+
+    Attributes:
+        q: `Table`, `Linear` or `Network`.
+        policy: `EpsilonGreedy`, `Softmax` or `Fixed`. Left out only in an actor's critic.
+        discount: γ, or `AverageReward()` for a continuing task.
+        target: `Sampled`, `Expected`, `Sigma` or `Greedy`.
+        credit: `OneStep`, `NStep`, `Traces`, `TrueOnline` or `LambdaReturn`.
+        double: Keep two estimators and act on their mean. A coin picks the one that learns
+            from each pair; it chooses the next actions, and the other values them.
+    """
+
+    q: Q = part(Q)
+    policy: Any = part(Policy, None)
+    discount: Number = number(0.99, 0, 1, also=(AverageReward,))
+    target: Target = part(Target, Sampled())
+    credit: Credit = part(Credit, OneStep())
+    double: bool = flag(False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.credit.check(self.q)
+
+    @property
+    def uses_next_action(self) -> bool:
+        return self.target.uses_next_action
+
+    def init(self, key: Array, spec: Spec, num_envs: int = 1) -> SarsaState:
+        check_type("spec", spec, Spec)
+        num_envs = check_count("num_envs", num_envs)
+        clock = clock_for(self)
+        now = at_time(self, clock)
+        own_key, *keys = jax.random.split(key, 5)
+
+        def estimator(q_key: Array, credit_key: Array) -> Estimator:
+            q_state = now.q.init(q_key, spec, num_envs)
+            return Estimator(q_state, now.credit.init(credit_key, now.q, q_state, spec, num_envs))
+
+        return SarsaState(
+            estimators=tuple(estimator(keys[i], keys[2 + i]) for i in range(1 + self.double)),
+            average_reward=jnp.float32(0) if isinstance(self.discount, AverageReward) else None,
+            clock=clock,
+            key=key_words(own_key),
+            spec=spec,
+            num_envs=Size(num_envs),
+        )
+
+    def restart(self, state: SarsaState) -> SarsaState:
+        now, key = at_time(self, state.clock), as_key(state.key, drawn=False)
+        estimators = tuple(
+            Estimator(q, now.credit.init(key, now.q, q, state.spec, state.num_envs))
+            for q, _ in state.estimators
+        )
+        return state._replace(estimators=estimators)
+
+    def values(self, state: SarsaState, obs: PyTree) -> Array:
+        now, obs = at_time(self, state.clock), state.spec.cast(obs)
+        first, *second = (now.q.values(one.q, obs) for one in state.estimators)
+        return (first + second[0]) / 2 if second else first
+
+    def probabilities(self, state: SarsaState, obs: PyTree, mask: Any = None) -> Array:
+        return self._policy(state).probabilities(*self._situation(state, obs, mask))
+
+    def act(self, key: Array, state: SarsaState, obs: PyTree, mask: Any = None) -> Array:
+        return self._policy(state).sample(key, *self._situation(state, obs, mask))
+
+    def epsilon(self, state: SarsaState) -> Array:
+        policy = self._policy(state)
+        return policy.epsilon if isinstance(policy, EpsilonGreedy) else super().epsilon(state)
+
+    def _policy(self, state: SarsaState) -> Policy:
+        if self.policy is None:
+            raise ValueError("Sarsa: give a policy, such as policy=jsarsa.EpsilonGreedy(0.1)")
+        return at_time(self.policy, state.clock)
+
+    def _situation(self, state: SarsaState, obs: PyTree, mask: Any) -> tuple[Any, Any, Any, Spec]:
+        spec = state.spec
+        return self.values(state, obs), as_mask(mask, spec), spec.cast(obs), spec
+
+    def _update(self, state: SarsaState, batch: Transition) -> tuple[SarsaState, UpdateInfo]:
+        now = at_time(self, state.clock)
+        steps = [
+            each(lambda one, index=index: now._step(state, index, one), batch)
+            for index in range(len(state.estimators))
+        ]
+        infos = [UpdateInfo(step.error, step.value, step.target) for step in steps]
+        if self.double:
+            coin_key, key = jax.random.split(as_key(state.key))
+            heads = jax.random.bits(coin_key, batch.action.shape, jnp.uint32) & 1 == 1
+            steps = [steps[0]._replace(learns=heads), steps[1]._replace(learns=~heads)]
+            infos = [select(heads, *infos)]
+            state = state._replace(key=select(some(batch.valid), jax.random.key_data(key), state.key))
+        estimators = tuple(
+            Estimator(*now.credit.update(now.q, *estimator, step))
+            for estimator, step in zip(state.estimators, steps, strict=True)
+        )
+        if state.average_reward is not None:
+            change = now.discount.step_size * share_of_mean(infos[0].td_error, batch.valid).sum()
+            state = state._replace(average_reward=state.average_reward + change)
+        return state._replace(estimators=estimators, clock=tick(state.clock, batch)), infos[0]
+
+    def _step(self, state: SarsaState, index: int, transition: Transition) -> Step:
+        """Work out one transition's values for the estimator at `index`."""
+        t = transition
+        here = self._outlook(state, index, t.obs, t.mask, t.action)
+        there = self._outlook(state, index, t.next_obs, t.next_mask, t.next_action)
+        value = self.q.value(state.estimators[index].q, t.obs, t.action)
+        worth = self.target.bootstrap(here)
+        if self.target.corrected:
+            continuation = self.target.continuation(here)
+            baseline = actions.pick(here.values, t.action)
+        else:
+            continuation, baseline = jnp.float32(1), worth
+        continuing = state.average_reward is not None
+        return Step(
+            obs=t.obs,
+            action=t.action,
+            reward=t.reward - state.average_reward if continuing else t.reward,
+            discount=jnp.where(t.terminated, 0, jnp.float32(1) if continuing else self.discount),
+            value=value,
+            bootstrap=jnp.where(t.terminated, 0, self.target.bootstrap(there)),
+            continuation=continuation,
+            rest=worth - continuation * baseline,
+            baseline=baseline if self.double or not self.target.corrected else None,
+            ended=t.terminated | t.truncated,
+            valid=t.valid,
+            learns=None,
+        )
+
+    def _outlook(
+        self, state: SarsaState, index: int, obs: PyTree, mask: Array | None, action: Any
+    ) -> Outlook:
+        own = self.q.values(state.estimators[index].q, obs)
+        probabilities = self._policy(state).probabilities(own, mask, obs, state.spec)
+        greedy = actions.greedy(own, mask)
+        if not self.double:
+            return Outlook(own, probabilities, greedy, actions.best(own, mask), action)
+        other = self.q.values(state.estimators[1 - index].q, obs)
+        best = actions.expectation(actions.uniform_over(greedy), other)
+        return Outlook(other, probabilities, greedy, best, action)
+
+
+def tick(clock: Clock | None, batch: Transition) -> Clock | None:
+    if clock is None:
+        return None
+    valid = or_true(batch.valid, batch.action)
+    ticked = clock.tick(valid, batch.terminated | batch.truncated)
+    return select(some(batch.valid), ticked, clock)

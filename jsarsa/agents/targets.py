@@ -1,0 +1,97 @@
+"""Targets: what a state is taken to be worth when an update bootstraps from it."""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.core import actions
+from jsarsa.core.checks import flag, number
+from jsarsa.core.module import Module, Number
+
+
+class Outlook(NamedTuple):
+    """One state as a target sees it.
+
+    Attributes:
+        values: `[actions]` action values; with `double=True`, the other estimator's.
+        probabilities: `[actions]` probabilities under the agent's policy.
+        greedy: `[actions]`, true for the best legal actions.
+        best: The value of the best legal action.
+        action: The action taken there. In `bootstrap` it is None unless `uses_next_action`.
+    """
+
+    values: Array
+    probabilities: Array
+    greedy: Array
+    best: Array
+    action: Any
+
+
+class Target(Module):
+    """A bootstrap value v, and a continuation weight c for multi-step rules.
+
+    Returns follow G = r + γ (v' + c' (G' − q(s', a'))). With `corrected=False` they follow
+    the actions taken whatever those were: c = 1, and v' stands in for q(s', a').
+    """
+
+    uses_next_action: ClassVar[bool] = False
+
+    _: KW_ONLY
+    corrected: bool = flag(True)
+
+    def bootstrap(self, outlook: Outlook) -> Array:
+        raise NotImplementedError
+
+    def continuation(self, outlook: Outlook) -> Array:
+        raise NotImplementedError
+
+
+class Sampled(Target):
+    """Sarsa: v = q(s', a') and c = 1."""
+
+    uses_next_action: ClassVar[bool] = True
+
+    def bootstrap(self, outlook: Outlook) -> Array:
+        return actions.pick(outlook.values, outlook.action)
+
+    def continuation(self, outlook: Outlook) -> Array:
+        return jnp.float32(1)
+
+
+class Expected(Target):
+    """Expected Sarsa: v = Σ π(a) q(s', a) and c = π(a'), which is tree backup."""
+
+    def bootstrap(self, outlook: Outlook) -> Array:
+        return actions.expectation(outlook.probabilities, outlook.values)
+
+    def continuation(self, outlook: Outlook) -> Array:
+        return actions.pick(outlook.probabilities, outlook.action)
+
+
+class Sigma(Target):
+    """Q(σ): `sigma` parts of `Sampled` to 1 − `sigma` of `Expected` (De Asis et al. 2018)."""
+
+    uses_next_action: ClassVar[bool] = True
+
+    sigma: Number = number(0.5, 0, 1, schedule=True)
+
+    def _mix(self, sampled: Array, expected: Array) -> Array:
+        return self.sigma * sampled + (1 - self.sigma) * expected
+
+    def bootstrap(self, outlook: Outlook) -> Array:
+        return self._mix(Sampled().bootstrap(outlook), Expected().bootstrap(outlook))
+
+    def continuation(self, outlook: Outlook) -> Array:
+        return self._mix(Sampled().continuation(outlook), Expected().continuation(outlook))
+
+
+class Greedy(Target):
+    """Q-learning: v = max q(s', a), and c = 1 if a' is greedy, else 0 (Watkins's cut)."""
+
+    def bootstrap(self, outlook: Outlook) -> Array:
+        return outlook.best
+
+    def continuation(self, outlook: Outlook) -> Array:
+        return actions.pick(outlook.greedy.astype(jnp.float32), outlook.action)

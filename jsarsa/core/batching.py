@@ -1,0 +1,72 @@
+"""Working over a leading axis of environments, and under a caller's `vmap` over runs."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.core.module import PyTree
+
+T = TypeVar("T")
+
+
+def each(function: Callable[..., T], *batches: PyTree) -> T:
+    """Map `function` over the leading axis of its arguments."""
+    if len(jax.tree.leaves(batches)[0]) > 1:
+        return jax.vmap(function)(*batches)
+    # A batch of one compiles to slices where `vmap` would leave gathers.
+    return add_axis(function(*drop_axis(batches)))
+
+
+def add_axis(tree: T) -> T:
+    return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), tree)
+
+
+def drop_axis(tree: T) -> T:
+    return jax.tree.map(lambda leaf: leaf.reshape(leaf.shape[1:]), tree)
+
+
+def zeros(leading: tuple[int, ...], like: T) -> T:
+    return jax.tree.map(lambda leaf: jnp.zeros(leading + leaf.shape, leaf.dtype), like)
+
+
+def along(vector: Array, array: Array) -> Array:
+    """Shape `vector` so that it broadcasts along the leading axes of `array`."""
+    return vector.reshape(vector.shape + (1,) * (array.ndim - vector.ndim))
+
+
+def select(condition: Array | None, chosen: T, otherwise: T) -> T:
+    """Choose between two pytrees along their leading axes. None counts as true, at no cost."""
+    if condition is None:
+        return chosen
+    return jax.tree.map(lambda a, b: jnp.where(along(condition, a), a, b), chosen, otherwise)
+
+
+def both(first: Array | None, second: Array | None) -> Any:
+    """Combine two conditions, of which None counts as true."""
+    return second if first is None else first if second is None else first & second
+
+
+def some(condition: Array | None) -> Array | None:
+    return None if condition is None else condition.any()
+
+
+def or_true(condition: Array | None, like: Array) -> Array:
+    return jnp.ones(like.shape, bool) if condition is None else condition
+
+
+@jax.custom_batching.custom_vmap
+def in_any_run(condition: Array) -> Array:
+    """Return whether `condition` holds anywhere, across enclosing `vmap`s too.
+
+    A loop on this predicate stays a loop on one scalar under `vmap`, where an ordinary one
+    would select over its whole state. Its body must leave the other runs as they are.
+    """
+    return condition.any()
+
+
+@in_any_run.def_vmap
+def _in_any_run_batched(size: int, batched: list[bool], condition: Array) -> tuple[Array, bool]:
+    return in_any_run(condition), False

@@ -1,0 +1,14 @@
+"""Optional dependencies."""
+
+import importlib
+from typing import Any
+
+
+def import_extra(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f'this needs {name}: run `pip install {name}`, or `pip install ".[{name}]"` in a '
+            "clone of jsarsa"
+        ) from error

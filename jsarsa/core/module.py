@@ -1,0 +1,76 @@
+"""The base of every configured object: a frozen dataclass that is also a pytree."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, Self, TypeAlias, dataclass_transform
+
+import jax
+
+PyTree: TypeAlias = Any
+Number: TypeAlias = Any
+"""A float as users give it, a traced scalar inside a program, or a schedule where allowed."""
+
+
+def static(default: Any = dataclasses.MISSING) -> Any:
+    """Declare a field that shapes the program: it must be hashable, and a new value recompiles."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+def derived(*, static: bool = False) -> Any:
+    """Declare a field that `__post_init__` computes from the others."""
+    return dataclasses.field(init=False, repr=False, metadata={"static": static})
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Module:
+    """Base class of agents, their parts and environments.
+
+    A subclass is a frozen dataclass and a pytree. Its fields are leaves, which can be traced
+    and swept without a new compile, unless they are declared with `static`.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+        _register(cls)
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if check := field.metadata.get("check"):
+                label = f"{type(self).__name__}: {field.name}"
+                self._set(**{field.name: check(label, getattr(self, field.name))})
+
+    def _set(self, **values: Any) -> None:
+        """Fill in fields during construction."""
+        vars(self).update(values)
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a checked copy with some fields changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+def fields(module: Any) -> list[dataclasses.Field[Any]]:
+    """Return the fields that the constructor takes."""
+    return [field for field in dataclasses.fields(module) if field.init]
+
+
+def _register(cls: type[Any]) -> None:
+    # Not `register_dataclass`: on jax 0.10.2 `jit` can confuse two classes registered with it.
+    everything = dataclasses.fields(cls)
+    fixed = [field.name for field in everything if field.metadata.get("static")]
+    traced = [field.name for field in everything if field.name not in fixed]
+    keys = [jax.tree_util.GetAttrKey(name) for name in traced]
+
+    def flatten(module: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        values = vars(module)
+        return [values[name] for name in traced], tuple(values[name] for name in fixed)
+
+    def flatten_with_keys(module: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        children, statics = flatten(module)
+        return list(zip(keys, children, strict=True)), statics
+
+    def unflatten(statics: tuple[Any, ...], children: Iterable[Any]) -> Any:
+        module = object.__new__(cls)  # No checks: JAX unflattens placeholders too.
+        vars(module).update(zip([*fixed, *traced], [*statics, *children], strict=True))
+        return module
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)

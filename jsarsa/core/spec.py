@@ -1,0 +1,163 @@
+"""What an environment shows and accepts."""
+
+import dataclasses
+import math
+from functools import cached_property, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsarsa.core.checks import check_count
+from jsarsa.core.module import PyTree
+
+MAX_CELLS = 2**28
+"""The most (state, action) pairs, weights or outcomes in one table: a gibibyte of float32."""
+
+
+def check_size(what: str, size: int) -> None:
+    if size > MAX_CELLS:
+        raise ValueError(f"{what} would need {size:,} entries; the limit is {MAX_CELLS:,}")
+
+
+@dataclasses.dataclass(frozen=True, init=False)
+class Discrete:
+    """An integer from 0 to `size` − 1, or a vector of them when `size` is a sequence."""
+
+    size: int | tuple[int, ...]
+    dtype = np.dtype(np.int32)
+
+    def __init__(self, size: Any) -> None:
+        sizes = [check_count("Discrete: size", each) for each in np.ravel(size).tolist()]
+        vars(self)["size"] = tuple(sizes) if np.ndim(size) else sizes[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.size)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.size if isinstance(self.size, tuple) else (self.size,)
+
+
+@dataclasses.dataclass(frozen=True, init=False)
+class Box:
+    """An array of real numbers between `low` and `high`, which may be infinite."""
+
+    low: float | tuple[float, ...]
+    high: float | tuple[float, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __init__(
+        self, low: Any, high: Any, shape: tuple[int, ...] | None = None, dtype: Any = np.float32
+    ) -> None:
+        shape = np.broadcast_shapes(np.shape(low), np.shape(high)) if shape is None else shape
+        if not np.all(np.less_equal(low, high)):
+            raise ValueError(f"Box: low must not exceed high, got {low} and {high}")
+        low, high = _hashable(low, shape), _hashable(high, shape)
+        vars(self).update(low=low, high=high, shape=tuple(shape), dtype=np.dtype(dtype))
+
+
+def _hashable(bound: Any, shape: tuple[int, ...]) -> float | tuple[float, ...]:
+    flat = np.broadcast_to(np.asarray(bound, float), shape).ravel()
+    return float(flat[0]) if np.all(flat == flat[0]) else tuple(flat.tolist())
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    """The observations of an environment and the number of its actions.
+
+    `obs` is a `Discrete`, a `Box`, or a tuple or dict of them shaped like the observation.
+    """
+
+    obs: PyTree
+    num_actions: int
+
+    def __post_init__(self) -> None:
+        vars(self)["num_actions"] = check_count("Spec: num_actions", self.num_actions)
+        if not self.spaces or not all(isinstance(each, Discrete | Box) for each in self.spaces):
+            raise TypeError(f"Spec: obs must be made of Discrete and Box, got {self.obs!r}")
+
+    def __hash__(self) -> int:
+        return hash((*self.spaces, self.num_actions))
+
+    @cached_property
+    def spaces(self) -> list[Discrete | Box]:
+        return jax.tree.leaves(self.obs)
+
+    @cached_property
+    def index_sizes(self) -> tuple[int, ...]:
+        """The range of each integer in an observation."""
+        return tuple(n for each in self.spaces if isinstance(each, Discrete) for n in each.sizes)
+
+    @cached_property
+    def num_states(self) -> int | None:
+        """The number of different observations, or None if some are real numbers."""
+        finite = all(isinstance(each, Discrete) for each in self.spaces)
+        return math.prod(self.index_sizes) if finite else None
+
+    def example(self) -> PyTree:
+        return jax.tree.map(lambda space: jnp.zeros(space.shape, space.dtype), self.obs)
+
+    def cast(self, obs: PyTree, batch: tuple[int, ...] = ()) -> PyTree:
+        """Return `obs` as arrays of the declared dtypes, refusing a wrong shape."""
+
+        def as_array(space: Discrete | Box, value: Any) -> Array:
+            array = jnp.asarray(value)
+            if array.shape != batch + space.shape:
+                raise ValueError(
+                    f"an observation has shape {array.shape}, where the spec needs "
+                    f"{batch + space.shape}; batch with jax.vmap or num_envs"
+                )
+            if isinstance(space, Discrete) and jnp.issubdtype(array.dtype, jnp.floating):
+                raise TypeError(f"a Discrete observation must be an integer, got {array.dtype}")
+            return array.astype(space.dtype)
+
+        return jax.tree.map(as_array, self.obs, obs)
+
+    def indices(self, obs: PyTree) -> list[Array]:
+        """Return the integers in one observation, in the order of `index_sizes`."""
+        pairs = zip(self.spaces, jax.tree.leaves(obs), strict=True)
+        found = [value for space, value in pairs if isinstance(space, Discrete)]
+        return [index for value in found for index in (value if value.ndim else [value])]
+
+    def state_index(self, obs: PyTree) -> Array:
+        """Number a finite observation, last component fastest; out of range if a component is."""
+        indices = self.indices(obs)
+        if len(indices) == 1:
+            return indices[0]
+        inside = reduce(jnp.logical_and, map(in_range, indices, self.index_sizes))
+        index = jnp.ravel_multi_index(indices, self.index_sizes, mode="clip")
+        return jnp.where(inside, index, -1).astype(jnp.int32)
+
+    def observation(self, index: Array) -> PyTree:
+        """Invert `state_index`."""
+        indices = iter(jnp.unravel_index(index, self.index_sizes))
+
+        def take(space: Discrete) -> Array:
+            return jnp.stack([next(indices) for _ in space.sizes]).reshape(space.shape)
+
+        return jax.tree.map(take, self.obs)
+
+    def flatten(self, obs: PyTree) -> Array:
+        """Return one float32 vector, with each integer one-hot (NaN if it is out of range)."""
+
+        def encode(space: Discrete | Box, value: Array) -> list[Array]:
+            if isinstance(space, Box):
+                return [value.astype(jnp.float32).ravel()]
+            return [
+                jnp.where(in_range(index, n), jax.nn.one_hot(index, n, dtype=jnp.float32), jnp.nan)
+                for index, n in zip(value.ravel(), space.sizes, strict=True)
+            ]
+
+        parts = map(encode, self.spaces, jax.tree.leaves(obs))
+        return jnp.concatenate([vector for vectors in parts for vector in vectors])
+
+
+def in_range(index: Array, size: int) -> Array:
+    """Test 0 ≤ index < size with one comparison."""
+    return jnp.asarray(index).astype(jnp.uint32) < size

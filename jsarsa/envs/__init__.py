@@ -1,0 +1,17 @@
+"""Built-in environments, and the ways to bring your own."""
+
+from jsarsa.core.environment import Environment
+from jsarsa.envs.blackjack import Blackjack
+from jsarsa.envs.check import check_env
+from jsarsa.envs.control import Acrobot, CartPole, MountainCar
+from jsarsa.envs.finite import FiniteMDP
+from jsarsa.envs.grids import CliffWalking, GridWorld, WindyGridWorld
+from jsarsa.envs.gymnasium import from_gymnasium
+from jsarsa.envs.gymnax import from_gymnax
+from jsarsa.envs.textbook import AccessControl, MaximizationBias, RandomWalk, ShortCorridor
+
+__all__ = [
+    "AccessControl", "Acrobot", "Blackjack", "CartPole", "CliffWalking", "Environment", "FiniteMDP",
+    "GridWorld", "MaximizationBias", "MountainCar", "RandomWalk", "ShortCorridor", "WindyGridWorld",
+    "check_env", "from_gymnasium", "from_gymnax",
+]

@@ -1,0 +1,90 @@
+"""Gymnasium environments: compiled from their tables where that is exact, else stepped."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jsarsa.core.extras import import_extra
+from jsarsa.envs.finite import FiniteMDP
+
+logger = logging.getLogger("jsarsa")
+
+
+def from_gymnasium(env: str | Callable[[], Any] | Any, *, mask: bool = False, compile: bool = True) -> Any:
+    """Convert a Gymnasium environment or vector environment with discrete actions.
+
+    The result is a `FiniteMDP` if the environment's `P` table describes it exactly as wrapped.
+    Otherwise the real environment is stepped on the host, and the result's `description` says
+    why. The choice is also logged to the `jsarsa` logger.
+
+    Args:
+        env: An id, a function that makes the environment, or an instance. On the host, several
+            runs or environments need an id or a function.
+        mask: Obey `info["action_mask"]`.
+        compile: Set to false to step the real environment in any case.
+    """
+    gymnasium = import_extra("gymnasium")
+    from jsarsa.envs.gymnasium_host import GymnasiumHost
+
+    kinds = (gymnasium.Env, gymnasium.vector.VectorEnv)
+    make = partial(gymnasium.make, env) if isinstance(env, str) else env
+    make = None if isinstance(env, kinds) or not callable(make) else make
+    instance = make() if make else env
+    if not isinstance(instance, kinds):
+        raise TypeError(f"from_gymnasium needs an id, a factory or an environment, got {instance!r}")
+    try:
+        name = instance.spec.id if instance.spec else type(instance.unwrapped).__name__
+        obstacle = _obstacle(instance, gymnasium) if compile else "compile is false"
+        if obstacle is None:
+            logger.info("%s is compiled from its transition table", name)
+            return _compile(instance, gymnasium, mask)
+        description = f"{name} is stepped on the host, because {obstacle}"
+        host = GymnasiumHost(instance, make, mask, description)
+        surprising = compile and hasattr(instance.unwrapped, "P")
+        logger.log(logging.WARNING if surprising else logging.INFO, description)
+        return host
+    finally:
+        if make:
+            instance.close()
+
+
+def _wrappers(env: Any) -> list[Any]:
+    return [] if env is env.unwrapped else [env, *_wrappers(env.env)]
+
+
+def _obstacle(env: Any, gymnasium: Any) -> str | None:
+    """Return why the table cannot stand in for the environment, or None if it can."""
+    inner = env.unwrapped
+    if not hasattr(inner, "P"):
+        return "it has no transition table"
+    from gymnasium.envs import toy_text
+
+    known = (toy_text.FrozenLakeEnv, toy_text.TaxiEnv, toy_text.CliffWalkingEnv)
+    methods = [getattr(getattr(inner, name), "__func__", None) for name in ("step", "reset")]
+    if not any(methods == [kind.step, kind.reset] for kind in known):
+        return "its own step or reset may depart from its table"
+    if getattr(inner, "fickle_passenger", False):
+        return "the fickle passenger is not in its table"
+    wrappers = gymnasium.wrappers
+    harmless = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+    for wrapper in _wrappers(env):
+        if type(wrapper) not in harmless:
+            return f"the {type(wrapper).__name__} wrapper is not in its table"
+    return None
+
+
+def _compile(env: Any, gymnasium: Any, mask: bool) -> FiniteMDP:
+    inner = env.unwrapped
+    if mask and not hasattr(inner, "action_mask"):
+        raise ValueError("mask=True, but this environment gives no action_mask")
+    # `env.spec` shows only the outermost limit, and none for an environment made by hand.
+    limits = [w._max_episode_steps for w in _wrappers(env) if type(w) is gymnasium.wrappers.TimeLimit]
+    return FiniteMDP.from_lists(
+        inner.P,
+        start=inner.initial_state_distrib,
+        mask=np.array([inner.action_mask(s) for s in range(len(inner.P))]) if mask else None,
+        time_limit=min(limits, default=None),
+    )

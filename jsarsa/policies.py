@@ -1,0 +1,98 @@
+"""How action values become actions."""
+
+from dataclasses import MISSING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsarsa.core import actions
+from jsarsa.core.checks import checked, number
+from jsarsa.core.module import Module, Number, PyTree
+from jsarsa.core.random import unit_interval, word
+from jsarsa.core.spec import Spec
+
+_GOLDEN_RATIO = np.uint32(0x9E3779B9)
+
+
+class Policy(Module):
+    """A distribution over the actions of one state. A new policy defines `probabilities`."""
+
+    def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
+        """Return `[actions]` probabilities, zero wherever `mask` is false."""
+        raise NotImplementedError
+
+    def sample(
+        self, key: Array, values: Array, mask: Array | None, obs: PyTree, spec: Spec
+    ) -> Array:
+        return actions.draw(self.probabilities(values, mask, obs, spec), unit_interval(word(key)))
+
+
+class EpsilonGreedy(Policy):
+    """Spreads `epsilon` over all legal actions, and the rest over those that tie for best."""
+
+    epsilon: Number = number(0.1, 0, 1, schedule=True)
+
+    def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
+        legal = jnp.ones(values.shape, bool) if mask is None else mask
+        exploit = actions.uniform_over(actions.greedy(values, mask))
+        return self.epsilon * actions.uniform_over(legal) + (1 - self.epsilon) * exploit
+
+    def sample(
+        self, key: Array, values: Array, mask: Array | None, obs: PyTree, spec: Spec
+    ) -> Array:
+        bits = word(key)
+        explore = unit_interval(bits) < self.epsilon
+        candidates = actions.greedy(values, mask) | (explore if mask is None else explore & mask)
+        # Multiples of the golden ratio are evenly spread over any range of words, so one word
+        # decides both whether to explore and which candidate to take.
+        return actions.draw(candidates.astype(jnp.float32), unit_interval(bits * _GOLDEN_RATIO))
+
+
+class Softmax(Policy):
+    """π(a) ∝ exp(q(a) / `temperature`) over the legal actions."""
+
+    temperature: Number = number(1.0, 0, open=True, schedule=True)
+
+    def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
+        weights = jnp.exp((values - actions.best(values, mask)) / self.temperature)
+        weights = jnp.where(jnp.isnan(weights), 1, weights)  # A diverged run still acts legally.
+        return _normalized(weights, mask)
+
+
+def _check_probabilities(label: str, value: PyTree) -> PyTree:
+    if isinstance(value, jax.core.Tracer):
+        return value
+    table = np.asarray(value, float)
+    if table.ndim not in (1, 2):
+        raise ValueError(f"{label} must be [actions] or [states, actions], got {table.shape}")
+    rows = np.atleast_2d(table)
+    if (bad := np.flatnonzero(~(rows.min(1) >= 0) | ~np.isclose(rows.sum(1), 1))).size:
+        raise ValueError(f"{label} must be ≥ 0 and sum to 1; row {bad[0]} is {rows[bad[0]]}")
+    return table.astype(np.float32)
+
+
+class Fixed(Policy):
+    """A given policy, whose action values Sarsa then learns.
+
+    `table` holds probabilities, `[actions]` or `[states, actions]`. Under a mask they are
+    rescaled over the legal actions, or made uniform if it leaves them no weight.
+    """
+
+    table: PyTree = checked(MISSING, _check_probabilities)
+
+    def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
+        table = jnp.asarray(self.table)
+        needed = (spec.num_states, spec.num_actions)[-table.ndim :]
+        if table.shape != needed:
+            raise ValueError(f"Fixed: table has shape {table.shape}; the spec needs {needed}")
+        row = table if table.ndim == 1 else table[spec.state_index(obs)]
+        if mask is None:
+            return row
+        return _normalized(jnp.where(actions.best(row, mask) > 0, row, 1), mask)
+
+
+def _normalized(weights: Array, mask: Array | None) -> Array:
+    legal = weights if mask is None else jnp.where(mask, weights, 0)
+    return legal / jnp.maximum(actions.total(legal), jnp.finfo(jnp.float32).tiny)

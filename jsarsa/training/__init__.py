@@ -1,0 +1,1 @@
+"""Loops, and the drivers that run them at scale."""

@@ -1,0 +1,167 @@
+"""The agent's half of a step, which compiled and host loops share.
+
+Everything here has a leading axis of environments.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.agents.base import Agent
+from jsarsa.core.batching import each, select
+from jsarsa.core.module import PyTree
+from jsarsa.core.spec import Spec, in_range
+from jsarsa.core.sums import Sum
+from jsarsa.core.types import TimeStep, Transition
+
+NO_LEGAL_ACTION = -1
+
+
+class Fault(NamedTuple):
+    """The first thing that an environment showed outside its spec.
+
+    `kind` is 0 for none, `NO_LEGAL_ACTION`, or i where the observation's i-th integer (counted
+    from 1) was `index`.
+    """
+
+    kind: Array
+    index: Array
+
+    def noting(self, spec: Spec, obs: PyTree, mask: Array | None) -> "Fault":
+        """Take note of one observation."""
+        fault = self
+        pairs = zip(spec.indices(obs), spec.index_sizes, strict=True)
+        for kind, (index, size) in enumerate(pairs, start=1):
+            wrong = (fault.kind == 0) & ~in_range(index, size)
+            fault = select(wrong, Fault(jnp.int32(kind), index), fault)
+        if mask is None:
+            return fault
+        stuck = (fault.kind == 0) & ~mask.any()
+        return fault._replace(kind=jnp.where(stuck, NO_LEGAL_ACTION, fault.kind))
+
+    def describe(self, spec: Spec) -> str:
+        if self.kind == NO_LEGAL_ACTION:
+            return "a state with no legal action, and did not terminate"
+        size = spec.index_sizes[self.kind - 1]
+        return f"the index {self.index} where its spec allows 0 to {size - 1}"
+
+
+class Episode(NamedTuple):
+    """The episode under way in each environment.
+
+    Attributes:
+        obs: The observation to act on.
+        mask: Its legal actions.
+        action: The a' of the last update, or None if the agent does not use one.
+        fresh: Where `action` belongs to an episode that has ended. None means nowhere.
+        earned: The return so far.
+        length: The steps so far.
+        fault: None where the environment needs no watching.
+    """
+
+    obs: PyTree
+    mask: Array | None
+    action: Array | None
+    fresh: Array | None
+    earned: Sum
+    length: Sum
+    fault: Fault | None
+
+    @classmethod
+    def start(cls, agent: Agent, first: TimeStep, *, watched: bool) -> "Episode":
+        shape = first.reward.shape
+        zero = jnp.zeros(shape, jnp.int32)
+        carried = (zero, jnp.ones(shape, bool)) if agent.uses_next_action else (None, None)
+        fault = Fault(zero, zero) if watched else None
+        return cls(first.obs, first.mask, *carried, Sum.zeros(shape), Sum.zeros(shape), fault)
+
+
+class StepLog(NamedTuple):
+    """What happened in a step.
+
+    Attributes:
+        action: The action executed.
+        reward: Its reward.
+        ended: Whether the episode ended.
+        returns: The episode's return, this step included.
+        lengths: The episode's length, this step included.
+        td_error: The one-step δ.
+        value: q(s, a) before the update.
+    """
+
+    action: Array
+    reward: Array
+    ended: Array
+    returns: Array
+    lengths: Array
+    td_error: Array
+    value: Array
+
+
+def act(agent: Agent, state: Any, keys: Array, obs: PyTree, mask: Array | None) -> Array:
+    return each(lambda key, obs, mask: agent.act(key, state, obs, mask), keys, obs, mask)
+
+
+def choose(agent: Agent, state: Any, episode: Episode, keys: Array) -> Array:
+    """Return the actions to execute: a' where the last update relied on it, else a new draw."""
+    if episode.action is not None and episode.fresh is None:
+        return episode.action
+    drawn = act(agent, state, keys, episode.obs, episode.mask)
+    return drawn if episode.action is None else select(episode.fresh, drawn, episode.action)
+
+
+def absorb(
+    agent: Agent,
+    state: Any,
+    episode: Episode,
+    action: Array,
+    outcome: TimeStep,
+    keys: Array,
+    valid: Array | None,
+) -> tuple[Any, Episode, StepLog]:
+    """Learn from what `action` led to. Where `valid` is false, nothing changes."""
+    next_action = None
+    if agent.uses_next_action:
+        next_action = act(agent, state, keys, outcome.obs, outcome.mask)
+    transition = Transition(
+        obs=episode.obs,
+        action=action,
+        reward=outcome.reward,
+        next_obs=outcome.obs,
+        next_action=next_action,
+        terminated=outcome.terminated,
+        truncated=outcome.truncated,
+        mask=episode.mask,
+        next_mask=outcome.mask,
+        valid=valid,
+    )
+    state, info = agent.update(state, transition)
+    ended = outcome.terminated | outcome.truncated
+    earned, length = episode.earned.add(outcome.reward), episode.length.add(1)
+    following = Episode(
+        obs=outcome.obs,
+        mask=outcome.mask,
+        action=next_action,
+        fresh=None if episode.fresh is None else ended,
+        earned=earned.cleared(ended),
+        length=length.cleared(ended),
+        fault=_watch(state.spec, episode, outcome),
+    )
+    log = StepLog(
+        action, outcome.reward, ended, earned.total, length.total, info.td_error, info.value
+    )
+    log = select(valid, log, jax.tree.map(jnp.zeros_like, log))
+    return state, select(valid, following, episode), log
+
+
+def _watch(spec: Spec, episode: Episode, outcome: TimeStep) -> Fault | None:
+    if episode.fault is None:
+        return None
+
+    def note(fault: Fault, obs: PyTree, mask: Array | None, outcome: TimeStep) -> Fault:
+        fault = fault.noting(spec, obs, mask)
+        return select(outcome.terminated, fault, fault.noting(spec, outcome.obs, outcome.mask))
+
+    return each(note, episode.fault, episode.obs, episode.mask, outcome)

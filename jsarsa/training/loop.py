@@ -1,0 +1,164 @@
+"""Acting, learning and resetting, as pure functions."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.agents.base import Agent
+from jsarsa.core.batching import both, each, select
+from jsarsa.core.checks import check_count, count, part
+from jsarsa.core.environment import Environment, require_compiled, standardized
+from jsarsa.core.module import Module, PyTree
+from jsarsa.core.random import Stream, Words, as_key
+from jsarsa.core.types import TimeStep
+from jsarsa.training.interaction import Episode, StepLog, absorb, act, choose
+
+T = TypeVar("T")
+
+
+class Draws(NamedTuple):
+    """The random words of one step, or of several along a leading axis, by their use."""
+
+    action: Words
+    next_action: Words
+    step: Words
+    reset: Words
+
+    @classmethod
+    def ahead(cls, stream: Stream, steps: int) -> "Draws":
+        return cls(*(stream.ahead(role, steps) for role in range(len(cls._fields))))
+
+
+def keys_of(words: Words, *, drawn: bool = True) -> Array:
+    return as_key(jnp.stack(words, axis=-1), drawn=drawn)
+
+
+class LoopState(NamedTuple):
+    """`agent` is the agent's state; the rest has a leading axis of environments."""
+
+    agent: Any
+    env: PyTree
+    episode: Episode
+    stream: Stream
+
+
+class Loop(Module):
+    """One agent learning from `num_envs` copies of an environment.
+
+    The methods are pure, and work under your own `jit`, `vmap` and `scan`.
+    """
+
+    agent: Agent = part(Agent)
+    env: Environment
+    num_envs: int = count(1, high=2**24)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_compiled(self.env, "Loop")
+
+    def init(self, key: Array, agent_state: Any = None) -> LoopState:
+        """Start every environment, with a new agent or from `agent_state`."""
+        agent_key, stream_key, reset_key, action_key = jax.random.split(key, 4)
+        if agent_state is None:
+            agent_state = self.agent.init(agent_key, self.env.spec, self.num_envs)
+        env_state, first = each(self._reset, jax.random.split(reset_key, self.num_envs))
+        episode = Episode.start(self.agent, first, watched=not self.env.verified)
+        if self._acts_across_resets:
+            keys = jax.random.split(action_key, self.num_envs)
+            action = act(self.agent, agent_state, keys, first.obs, first.mask)
+            episode = episode._replace(action=action, fresh=None)
+        return LoopState(agent_state, env_state, episode, Stream.start(stream_key, self.num_envs))
+
+    def run(self, state: LoopState, steps: int) -> tuple[LoopState, StepLog]:
+        """Take `steps` transitions in all, rounded up to whole batches.
+
+        Each field of the log is `[batches, num_envs]`.
+        """
+        batches = -(-check_count("steps", steps) // self.num_envs)
+
+        def advance(state: LoopState, draws: Draws) -> tuple[LoopState, StepLog]:
+            return self._step(state, draws, None)
+
+        state, log = jax.lax.scan(advance, state, Draws.ahead(state.stream, batches))
+        return state._replace(stream=state.stream.advance(batches)), log
+
+    def fold(
+        self,
+        state: LoopState,
+        tally: T,
+        batches: Array,
+        *,
+        record: Callable[[T, StepLog], T],
+        active: Callable[[T], Array | None],
+        lookahead: int,
+    ) -> tuple[LoopState, T]:
+        """Take a traced number of batches, folding their logs into `tally` as they come.
+
+        An environment waits, unchanged, while `active(tally)` is false for it; it must then stay
+        so. `lookahead` steps are drawn at a time, which changes the speed and nothing else.
+        """
+
+        def window(carry: tuple[LoopState, T, Array]) -> tuple[LoopState, T, Array]:
+            state, tally, left = carry
+            draws, size = Draws.ahead(state.stream, lookahead), jnp.minimum(left, lookahead)
+
+            def advance(index: Array, carry: Any) -> Any:
+                state, tally, taken = carry
+                now, valid = jax.tree.map(lambda words: _row(words, index), draws), active(tally)
+                state, log = self._step(state, now, valid)
+                taken = None if valid is None else taken + valid.astype(jnp.int32)
+                return state, record(tally, log), taken
+
+            taken = None if active(tally) is None else jnp.zeros(self.num_envs, jnp.int32)
+            state, tally, taken = jax.lax.fori_loop(jnp.int32(0), size, advance, (state, tally, taken))
+            stream = state.stream.advance(size if taken is None else taken)
+            return state._replace(stream=stream), tally, left - size
+
+        return jax.lax.while_loop(lambda carry: carry[2] > 0, window, (state, tally, batches))[:2]
+
+    @property
+    def _acts_across_resets(self) -> bool:
+        """Whether a' at an episode's end can be the next episode's first action.
+
+        Nothing bootstraps from a terminal state, so one draw in each step is then enough.
+        """
+        return self.agent.uses_next_action and not self.env.truncates
+
+    def _reset(self, key: Array) -> tuple[PyTree, TimeStep]:
+        state, timestep = self.env.reset(self._env_key(key))
+        return jax.tree.map(jnp.asarray, state), standardized(timestep, self.env.spec)
+
+    def _move(self, key: Array, state: PyTree, action: Array) -> tuple[PyTree, TimeStep]:
+        state, timestep = self.env.step(self._env_key(key), state, action)
+        return jax.tree.map(jnp.asarray, state), standardized(timestep, self.env.spec)
+
+    def _env_key(self, key: Array) -> Array:
+        return key if self.env.drawn_keys else as_key(jax.random.key_data(key)[-2:], drawn=False)
+
+    def _step(self, state: LoopState, draws: Draws, valid: Array | None) -> tuple[LoopState, StepLog]:
+        action = choose(self.agent, state.agent, state.episode, keys_of(draws.action))
+        moved, outcome = each(self._move, keys_of(draws.step), state.env, action)
+        started, first = each(self._reset, keys_of(draws.reset))
+        ended = outcome.terminated | outcome.truncated
+
+        def after_reset(shown: Any, where: Array) -> Any:
+            obs, mask = select(where, (first.obs, first.mask), (shown.obs, shown.mask))
+            return shown._replace(obs=obs, mask=mask)
+
+        if self._acts_across_resets:
+            outcome = after_reset(outcome, ended)
+        keys = keys_of(draws.next_action)
+        agent_state, episode, log = absorb(
+            self.agent, state.agent, state.episode, action, outcome, keys, valid
+        )
+        if not self._acts_across_resets:
+            episode = after_reset(episode, both(ended, valid))
+        env_state = select(valid, select(ended, started, moved), state.env)
+        return LoopState(agent_state, env_state, episode, state.stream), log
+
+
+def _row(array: Array, index: Array) -> Array:
+    return jax.lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)

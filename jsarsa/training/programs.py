@@ -1,0 +1,108 @@
+"""The two programs that `train` compiles: one starts runs, and one advances them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.core.batching import add_axis, drop_axis, each, in_any_run
+from jsarsa.core.module import Module, PyTree, static
+from jsarsa.core.random import as_key, key_words
+from jsarsa.training.budget import Plan, segment_length
+from jsarsa.training.loop import LoopState
+from jsarsa.training.recorders import Recorder
+
+
+class Run(NamedTuple):
+    loop: LoopState
+    log: Any
+
+
+class Settings(Module):
+    """Loops of one structure. A leaf that differs among them is stacked along a new first axis."""
+
+    stacked: PyTree
+    varies: tuple[bool, ...] = static()
+
+    def at(self, setting: Array) -> Any:
+        leaves, structure = jax.tree.flatten(self.stacked)
+        pairs = zip(leaves, self.varies, strict=True)
+        return structure.unflatten(leaf[setting] if varies else leaf for leaf, varies in pairs)
+
+
+def run_key(key: Array, seed: Array) -> Array:
+    """Return a run's own key, which depends on `key` and the run's number alone."""
+    return as_key(key_words(jax.random.fold_in(as_key(key_words(key)), seed)), drawn=False)
+
+
+def start_run(
+    settings: Settings, recorder: Recorder, key: Array, setting: Array, seed: Array, agent: Any
+) -> Run:
+    loop = settings.at(setting)
+    agent = None if agent is None else loop.agent.restart(agent)
+    return Run(loop.init(run_key(key, seed), agent), recorder.init())
+
+
+def advance_run(
+    settings: Settings, recorder: Recorder, plan: Plan, setting: Array, run: Run, *, lookahead: int
+) -> Run:
+    loop = settings.at(setting)
+
+    def segment(carry: tuple[Run, Array]) -> tuple[Run, Array]:
+        (state, log), left = carry
+        size = jnp.minimum(left, segment_length(loop.num_envs))
+        state, tally = loop.fold(
+            state,
+            recorder.begin(log),
+            size,
+            record=recorder.record,
+            active=recorder.active,
+            lookahead=min(lookahead, segment_length(loop.num_envs)),
+        )
+        return Run(state, recorder.end(log, tally, size * loop.num_envs)), left - size
+
+    def has_work(carry: tuple[Run, Array]) -> Array:
+        active = recorder.active(recorder.begin(carry[0].log))
+        return carry[1] > 0 if active is None else (carry[1] > 0) & in_any_run(active)
+
+    def piece(index: Array, run: Run) -> Run:
+        (state, log), _ = jax.lax.while_loop(has_work, segment, (run, plan.batches[index]))
+        epsilon = loop.agent.epsilon(state.agent)
+        return Run(state, recorder.close(log, plan.point[index], plan.closes[index], epsilon))
+
+    return jax.lax.fori_loop(jnp.int32(0), plan.pieces, piece, run)
+
+
+def over_runs(function: Callable[..., Any], shared: Any, runs: Any, mesh: Any) -> Any:
+    """Apply `function(*shared, *run)` to `[blocks, lanes]` runs.
+
+    A block's lanes are vectorized. Blocks take turns, and are spread over the devices of `mesh`.
+    """
+
+    def over_blocks(shared: Any, runs: Any) -> Any:
+        def block(lanes: Any) -> Any:
+            return each(partial(function, *shared), *lanes)
+
+        if len(runs[0]) == 1:
+            return add_axis(block(drop_axis(runs)))
+        return jax.lax.map(block, runs)
+
+    if mesh is None:
+        return over_blocks(shared, runs)
+    everywhere, spread = jax.P(), jax.P("runs")
+    return jax.shard_map(
+        over_blocks, mesh=mesh, in_specs=(everywhere, spread), out_specs=spread, check_vma=False
+    )(shared, runs)
+
+
+@partial(jax.jit, static_argnames="mesh")
+def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
+    return over_runs(start_run, shared, runs, mesh)
+
+
+@partial(jax.jit, static_argnames=("mesh", "lookahead"), donate_argnames="runs")
+def advance_group(shared: Any, settings: Array, runs: Run, mesh: Any, lookahead: int) -> Run:
+    return over_runs(partial(advance_run, lookahead=lookahead), shared, (settings, runs), mesh)

@@ -1,0 +1,148 @@
+"""What `train` keeps of each run, in memory that does not grow with its steps.
+
+A recorder folds steps into a cheap tally, and a segment's tally into its log.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsarsa.core.batching import each
+from jsarsa.core.module import Module, static
+from jsarsa.core.sums import Sum
+from jsarsa.training.interaction import StepLog
+
+WINDOW_CURVES = ("returns", "lengths", "reward_rate", "td_error", "mean_q", "epsilon")
+
+
+class Recorder(Module):
+    capacity: int = static()
+    num_envs: int = static()
+
+    def init(self) -> Any:
+        raise NotImplementedError
+
+    def begin(self, log: Any) -> Any:
+        """Return the tally at the start of a segment."""
+        raise NotImplementedError
+
+    def record(self, tally: Any, step: StepLog) -> Any:
+        raise NotImplementedError
+
+    def end(self, log: Any, tally: Any, transitions: Array) -> Any:
+        """Return the log after a segment."""
+        raise NotImplementedError
+
+    def active(self, tally: Any) -> Array | None:
+        """Mark the environments that still have work; None if all always do."""
+        return None
+
+    def close(self, log: Any, point: Array, closes: Array, epsilon: Array) -> Any:
+        """Write the window at `point`, if it `closes` here."""
+        return log
+
+    def curves(self, logs: Any, points: int) -> dict[str, np.ndarray]:
+        """Return `[runs, points]` arrays, given NumPy logs with a leading axis of runs."""
+        raise NotImplementedError
+
+
+class WindowTally(NamedTuple):
+    returns: Array
+    lengths: Array
+    episodes: Array
+    reward: Array
+    squared_error: Array
+    value: Array
+
+
+class WindowLog(NamedTuple):
+    """`sums` holds the open window's `WindowTally` and then its transitions."""
+
+    means: Array
+    sums: Sum
+    diverged: Array
+
+
+class WindowRecorder(Recorder):
+    """Keeps means over windows of steps."""
+
+    def init(self) -> WindowLog:
+        means = jnp.full((self.capacity, len(WINDOW_CURVES)), jnp.nan, jnp.float32)
+        return WindowLog(means, Sum.zeros((len(WindowTally._fields) + 1,)), jnp.bool(False))
+
+    def begin(self, log: WindowLog) -> WindowTally:
+        return WindowTally(*[jnp.zeros(self.num_envs, jnp.float32)] * len(WindowTally._fields))
+
+    def record(self, tally: WindowTally, step: StepLog) -> WindowTally:
+        finished = (jnp.where(step.ended, x, 0) for x in (step.returns, step.lengths, jnp.float32(1)))
+        news = (*finished, step.reward, step.td_error**2, step.value)
+        return WindowTally(*map(jnp.add, tally, news))
+
+    def end(self, log: WindowLog, tally: WindowTally, transitions: Array) -> WindowLog:
+        totals = WindowTally(*(column.sum() for column in tally))
+        sums = log.sums.add(jnp.stack([*totals, transitions.astype(jnp.float32)]))
+        return WindowLog(log.means, sums, log.diverged | ~jnp.isfinite(totals.squared_error))
+
+    def close(self, log: WindowLog, point: Array, closes: Array, epsilon: Array) -> WindowLog:
+        returns, lengths, episodes, reward, squared_error, value, steps = log.sums.total
+        per_step = (reward / steps, jnp.sqrt(squared_error / steps), value / steps)
+        row = jnp.stack([returns / episodes, lengths / episodes, *per_step, epsilon])
+        row = jnp.where(closes, row, jnp.nan)
+        means = jax.lax.dynamic_update_index_in_dim(log.means, row, point, 0)
+        return log._replace(means=means, sums=log.sums.cleared(closes))
+
+    def curves(self, logs: WindowLog, points: int) -> dict[str, np.ndarray]:
+        return {name: np.array(logs.means[:, :points, i]) for i, name in enumerate(WINDOW_CURVES)}
+
+
+class EpisodeLog(NamedTuple):
+    """`episodes` is `[num_envs, capacity, 2]`: the return and length of each environment's own."""
+
+    episodes: Array
+    finished: Array
+    squared_error: Array
+    diverged: Array
+
+
+class EpisodeRecorder(Recorder):
+    """Keeps every episode. Each environment has a fixed `quota`, so short ones are not favored."""
+
+    quota: Any
+
+    def init(self) -> EpisodeLog:
+        shape = (self.num_envs,)
+        episodes = jnp.zeros((*shape, self.capacity, 2), jnp.float32)
+        return EpisodeLog(
+            episodes, jnp.zeros(shape, jnp.int32), jnp.zeros(shape, jnp.float32), jnp.bool(False)
+        )
+
+    def begin(self, log: EpisodeLog) -> EpisodeLog:
+        return log
+
+    def active(self, tally: EpisodeLog) -> Array:
+        return (tally.finished < self.quota) & ~tally.diverged
+
+    def record(self, tally: EpisodeLog, step: StepLog) -> EpisodeLog:
+        def write(episodes: Array, slot: Array, step: StepLog) -> Array:
+            # Written in every step: the last write to a slot is the one that ends its episode.
+            row = jnp.stack([step.returns, step.lengths])
+            return episodes.at[slot].set(row, mode="drop", wrap_negative_indices=False)
+
+        return tally._replace(
+            episodes=each(write, tally.episodes, tally.finished, step),
+            finished=tally.finished + step.ended.astype(jnp.int32),
+            squared_error=tally.squared_error + step.td_error**2,
+        )
+
+    def end(self, log: EpisodeLog, tally: EpisodeLog, transitions: Array) -> EpisodeLog:
+        diverged = tally.diverged | ~jnp.isfinite(tally.squared_error).all()
+        return tally._replace(squared_error=jnp.zeros_like(tally.squared_error), diverged=diverged)
+
+    def curves(self, logs: EpisodeLog, points: int) -> dict[str, np.ndarray]:
+        slot, env = np.divmod(np.arange(points), self.num_envs)
+        done = slot < logs.finished[:, env]
+        columns = (np.where(done, logs.episodes[:, env, slot, i], np.nan) for i in range(2))
+        return dict(zip(("returns", "lengths"), columns, strict=True))

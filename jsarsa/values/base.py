@@ -1,0 +1,80 @@
+"""The protocol of an action-value function."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.core import actions
+from jsarsa.core.batching import each, select, some
+from jsarsa.core.module import Module, PyTree
+from jsarsa.core.spec import Spec
+
+
+class SparseGradient(NamedTuple):
+    """A gradient that is `value` at `weights[rows, action]` and zero elsewhere."""
+
+    rows: Array
+    action: Array
+    value: Array
+
+
+class Q(Module):
+    """An action-value function.
+
+    A new kind defines `init`, `values` and `apply`, and keeps its state in a named tuple with
+    the trainable pytree under `weights`. The other methods follow from those.
+    """
+
+    def init(self, key: Array, spec: Spec, num_envs: int) -> Any:
+        raise NotImplementedError
+
+    def values(self, state: Any, obs: PyTree) -> Array:
+        """Return `[actions]` values of one observation."""
+        raise NotImplementedError
+
+    def apply(self, state: Any, direction: PyTree, valid: Array | None = None) -> Any:
+        """Step along `direction`, which is shaped like the weights, unless `valid` is false."""
+        raise NotImplementedError
+
+    def value(self, state: Any, obs: PyTree, action: Array) -> Array:
+        return actions.pick(self.values(state, obs), action)
+
+    def gradient(self, state: Any, obs: PyTree, action: Array) -> PyTree | SparseGradient:
+        """Return ∇q(s, a). Use `add_gradient` to accumulate it, whichever form it has."""
+        return jax.grad(lambda weights: self.value(state._replace(weights=weights), obs, action))(
+            state.weights
+        )
+
+    def learn(
+        self, state: Any, obs: PyTree, action: Array | None, error: Array, valid: Array | None
+    ) -> Any:
+        """Step along the mean of `error` ∇q(s, a) over the valid rows of a batch.
+
+        With `action=None`, `error` is `[batch, actions]` and moves every action's value.
+        """
+        obs = select(valid, obs, jax.tree.map(jnp.zeros_like, obs))  # 0 × NaN would be NaN.
+
+        def predict(weights: PyTree) -> Array:
+            values = each(lambda one: self.values(state._replace(weights=weights), one), obs)
+            return values if action is None else each(actions.pick, values, action)
+
+        (direction,) = jax.vjp(predict, state.weights)[1](share_of_mean(error, valid))
+        return self.apply(state, direction, some(valid))
+
+
+def share_of_mean(amount: Array, valid: Array | None) -> Array:
+    """Scale a batch so that its sum is the mean over its valid rows."""
+    if valid is None:
+        return amount / len(amount)
+    count = jnp.maximum(valid.sum(), 1).astype(jnp.float32)
+    return select(valid, amount, jnp.zeros_like(amount)) / count
+
+
+def add_gradient(total: PyTree, gradient: PyTree | SparseGradient, scale: Any = 1.0) -> PyTree:
+    """Return `total + scale * gradient`, where `total` is shaped like the weights."""
+    if isinstance(gradient, SparseGradient):
+        cells = total.at[gradient.rows, gradient.action]
+        return cells.add(scale * gradient.value, wrap_negative_indices=False)
+    return jax.tree.map(lambda old, new: old + scale * new, total, gradient)

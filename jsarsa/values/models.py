@@ -1,0 +1,153 @@
+"""Network architectures for `Network`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from itertools import pairwise
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsarsa.core.checks import choice, count, counts, flag, number
+from jsarsa.core.module import Module, Number, PyTree, static
+from jsarsa.core.spec import Box, Spec
+
+Layer = dict[str, Array]
+
+
+class Architecture(Module):
+    """Maps one observation to `[actions]` outputs."""
+
+    def initialize(self, key: Array, spec: Spec) -> PyTree:
+        raise NotImplementedError
+
+    def __call__(self, weights: PyTree, obs: PyTree, spec: Spec) -> Array:
+        raise NotImplementedError
+
+
+class Model(Architecture):
+    """Your own network, from Flax, Equinox or plain JAX.
+
+    `init(key, obs)` returns the weights and `apply(weights, obs)` the `[actions]` values of one
+    observation, which arrives as the environment made it.
+    """
+
+    init: Callable[[Array, PyTree], PyTree] = static()
+    apply: Callable[[PyTree, PyTree], Array] = static()
+
+    def initialize(self, key: Array, spec: Spec) -> PyTree:
+        return self.init(key, spec.example())
+
+    def __call__(self, weights: PyTree, obs: PyTree, spec: Spec) -> Array:
+        return self.apply(weights, obs)
+
+
+class MLP(Architecture):
+    """A multilayer perceptron. Observations are flattened, with integers one-hot.
+
+    Attributes:
+        hidden: The widths of the hidden layers; `()` gives a linear map.
+        layer_norm: Normalize before each activation, with no learned scale.
+        activation: `"relu"`, `"leaky_relu"` or `"tanh"`.
+        bias: Whether layers have biases.
+        sparsity: The share of each unit's input weights that start at zero; one always stays.
+    """
+
+    hidden: tuple[int, ...] = counts((64, 64))
+    _: KW_ONLY
+    layer_norm: bool = flag(True)
+    activation: str = choice("relu", "leaky_relu", "tanh")
+    bias: bool = flag(True)
+    sparsity: Number = number(0.0, 0, 1)
+
+    def initialize(self, key: Array, spec: Spec) -> list[Layer]:
+        inputs = jax.eval_shape(spec.flatten, spec.example()).size
+        return self._layers(key, pairwise((inputs, *self.hidden, spec.num_actions)))
+
+    def __call__(self, weights: list[Layer], obs: PyTree, spec: Spec) -> Array:
+        return self._dense(weights, spec.flatten(obs))
+
+    def _layers(self, key: Array, shapes: Any) -> list[Layer]:
+        shapes = list(shapes)
+        # One draw for all layers compiles several times faster than one for each.
+        noise = jax.random.uniform(key, (sum((n + 2) * m for n, m in shapes),), jnp.float32)
+        layers = []
+        for inputs, outputs in shapes:
+            block, noise = jnp.split(noise, [(inputs + 2) * outputs])
+            layers.append(self._layer(block.reshape(-1, outputs)))
+        return layers
+
+    def _layer(self, noise: Array) -> Layer:
+        """Start uniform in ±1/√inputs, keeping a run of each unit's inputs at a random place."""
+        kernel, bias, place = noise[:-2], noise[-2], noise[-1]
+        inputs = len(kernel)
+        position = jnp.arange(inputs, dtype=jnp.float32)[:, None] + jnp.floor(place * inputs)[None]
+        kept = position % inputs < jnp.maximum((1 - self.sparsity) * inputs, 1)
+        layer = {"kernel": jnp.where(kept, 2 * kernel - 1, 0) / math.sqrt(inputs)}
+        # A zero bias would make LayerNorm blind to the size of the input.
+        return layer | {"bias": (2 * bias - 1) / math.sqrt(inputs)} if self.bias else layer
+
+    def _dense(self, layers: list[Layer], x: Array) -> Array:
+        for layer in layers[:-1]:
+            x = self._activate(_affine(layer, x))
+        return _affine(layers[-1], x)
+
+    def _activate(self, x: Array) -> Array:
+        return getattr(jax.nn, self.activation)(_layer_norm(x) if self.layer_norm else x)
+
+
+class ConvNet(MLP):
+    """Unpadded convolutions over a `[height, width, channels]` image, then an `MLP`.
+
+    The defaults are the usual MinAtar network. `uint8` images are scaled by their upper bound.
+    """
+
+    hidden: tuple[int, ...] = counts((128,))
+    channels: tuple[int, ...] = counts((16,))
+    kernel: int = count(3)
+    stride: int = count(1)
+
+    def initialize(self, key: Array, spec: Spec) -> list[Layer]:
+        if not (isinstance(spec.obs, Box) and len(spec.obs.shape) == 3):
+            raise ValueError(f"ConvNet needs a [height, width, channels] Box, got {spec.obs}")
+        *sides, depth = spec.obs.shape
+        shapes = []
+        for channels in self.channels:
+            sides = [(side - self.kernel) // self.stride + 1 for side in sides]
+            shapes.append((self.kernel**2 * depth, channels))
+            depth = channels
+        if min(sides) < 1:
+            raise ValueError(f"ConvNet: an image of {spec.obs.shape} is too small for its layers")
+        widths = (math.prod(sides) * depth, *self.hidden, spec.num_actions)
+        return self._layers(key, [*shapes, *pairwise(widths)])
+
+    def __call__(self, weights: list[Layer], obs: Array, spec: Spec) -> Array:
+        x = obs.astype(jnp.float32)
+        if obs.dtype == jnp.uint8:
+            x = x / float(np.max(spec.obs.high))
+        for layer in weights[: len(self.channels)]:
+            x = self._activate(_affine(layer, self._patches(x)))
+        return self._dense(weights[len(self.channels) :], x.ravel())
+
+    def _patches(self, image: Array) -> Array:
+        """Lay each window out as a vector: a matrix product stays fast under `vmap` over runs."""
+        rows, columns = (side - self.kernel + 1 for side in image.shape[:2])
+        windows = [
+            image[i : i + rows : self.stride, j : j + columns : self.stride]
+            for i in range(self.kernel)
+            for j in range(self.kernel)
+        ]
+        return jnp.concatenate(windows, axis=-1)
+
+
+def _affine(layer: Layer, x: Array) -> Array:
+    y = x @ layer["kernel"]
+    return y + jnp.broadcast_to(layer["bias"], y.shape) if "bias" in layer else y
+
+
+def _layer_norm(x: Array) -> Array:
+    centered = x - x.mean(axis=-1, keepdims=True)
+    return centered * jax.lax.rsqrt((centered**2).mean(axis=-1, keepdims=True) + 1e-5)
