@@ -2,13 +2,12 @@
 
 from dataclasses import MISSING
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jsarsa.core import actions
-from jsarsa.core.checks import checked, number
+from jsarsa.core.checks import check_probabilities, checked, number
 from jsarsa.core.module import Module, Number, PyTree
 from jsarsa.core.random import unit_interval, word
 from jsarsa.core.spec import Spec
@@ -61,18 +60,6 @@ class Softmax(Policy):
         return _normalized(weights, mask)
 
 
-def _check_probabilities(label: str, value: PyTree) -> PyTree:
-    if isinstance(value, jax.core.Tracer):
-        return value
-    table = np.asarray(value, float)
-    if table.ndim not in (1, 2):
-        raise ValueError(f"{label} must be [actions] or [states, actions], got {table.shape}")
-    rows = np.atleast_2d(table)
-    if (bad := np.flatnonzero(~(rows.min(1) >= 0) | ~np.isclose(rows.sum(1), 1))).size:
-        raise ValueError(f"{label} must be ≥ 0 and sum to 1; row {bad[0]} is {rows[bad[0]]}")
-    return table.astype(np.float32)
-
-
 class Fixed(Policy):
     """A given policy, whose action values Sarsa then learns.
 
@@ -80,7 +67,7 @@ class Fixed(Policy):
     rescaled over the legal actions, or made uniform if it leaves them no weight.
     """
 
-    table: PyTree = checked(MISSING, _check_probabilities)
+    table: PyTree = checked(MISSING, check_probabilities)
 
     def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
         table = jnp.asarray(self.table)

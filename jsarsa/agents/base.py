@@ -1,6 +1,6 @@
 """The interface that every agent shares."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +8,15 @@ from jax import Array
 
 from jsarsa.core.batching import add_axis, drop_axis
 from jsarsa.core.module import Module, PyTree
+from jsarsa.core.random import Words
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition, UpdateInfo
+
+
+class Draw(NamedTuple):
+    """In place of a `next_action`: the update draws a' itself, from the values it needs anyway."""
+
+    words: Words
 
 
 class Agent(Module):
@@ -86,9 +93,9 @@ def as_mask(mask: Any, spec: Spec, batch: tuple[int, ...] = ()) -> Any:
 
 
 def _as_arrays(transition: Transition, spec: Spec, batch: tuple[int, ...]) -> Transition:
-    def column(name: str, dtype: Any) -> Array | None:
-        if (value := getattr(transition, name)) is None:
-            return None
+    def column(name: str, dtype: Any) -> Any:
+        if (value := getattr(transition, name)) is None or isinstance(value, Draw):
+            return value
         array = jnp.asarray(value)
         if array.shape not in ((), batch):
             raise ValueError(f"{name} has shape {array.shape}, but action has {batch}")

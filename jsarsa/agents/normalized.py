@@ -86,7 +86,9 @@ class Normalized(Agent):
         def inner(space: Any) -> Any:
             return Box(-math.inf, math.inf, space.shape) if self._handles(space) else space
 
-        state = self.agent.init(key, Spec(jax.tree.map(inner, spec.obs), spec.num_actions), num_envs)
+        state = self.agent.init(
+            key, Spec(jax.tree.map(inner, spec.obs), spec.num_actions), num_envs
+        )
         obs = [Moments.start(one.shape) if self._handles(one) else None for one in spec.spaces]
         returns = Moments.start(()) if self.rewards else None
         running = jnp.zeros(state.num_envs, jnp.float32)
@@ -98,7 +100,9 @@ class Normalized(Agent):
     def _seen(self, state: NormalizedState, obs: PyTree) -> PyTree:
         leaves, structure = jax.tree.flatten(state.spec.cast(obs))
         return structure.unflatten(
-            leaf if moments is None else moments.scaled(leaf.astype(jnp.float32) - moments.mean.total)
+            leaf
+            if moments is None
+            else moments.scaled(leaf.astype(jnp.float32) - moments.mean.total)
             for leaf, moments in zip(leaves, state.obs, strict=True)
         )
 
@@ -130,7 +134,9 @@ class Normalized(Agent):
             running = self.discount * state.running + batch.reward
             returns = state.returns.add(running, batch.valid)
             running = jnp.where(batch.terminated | batch.truncated, 0, running)
-            state = state._replace(returns=returns, running=select(batch.valid, running, state.running))
+            state = state._replace(
+                returns=returns, running=select(batch.valid, running, state.running)
+            )
             seen = seen._replace(reward=returns.scaled(batch.reward))
         agent_state, info = self.agent._update(state.agent, seen)
         obs = [

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent, Size, as_mask
+from jsarsa.agents.base import Agent, Draw, Size, as_mask
 from jsarsa.agents.credit.base import Credit, OneStep, Step
 from jsarsa.agents.targets import Outlook, Sampled, Target
 from jsarsa.core import actions
@@ -89,16 +89,28 @@ class Sarsa(Agent):
 
     def restart(self, state: SarsaState) -> SarsaState:
         now, key = at_time(self, state.clock), as_key(state.key, drawn=False)
+        settled = (now.credit.settle(now.q, *estimator) for estimator in state.estimators)
         estimators = tuple(
             Estimator(q, now.credit.init(key, now.q, q, state.spec, state.num_envs))
-            for q, _ in state.estimators
+            for q in settled
         )
         return state._replace(estimators=estimators)
 
+    def weights(self, state: SarsaState) -> PyTree:
+        """Return q's weights: `[features, actions]` if it is linear; a pair with `double=True`."""
+        found = tuple(self.q.weights(one.q) for one in self.restart(state).estimators)
+        return found if self.double else found[0]
+
     def values(self, state: SarsaState, obs: PyTree) -> Array:
-        now, obs = at_time(self, state.clock), state.spec.cast(obs)
-        first, *second = (now.q.values(one.q, obs) for one in state.estimators)
-        return (first + second[0]) / 2 if second else first
+        return _mean(at_time(self, state.clock)._estimates(state, state.spec.cast(obs))[1])
+
+    def _estimates(self, state: SarsaState, obs: PyTree) -> tuple[PyTree, list[Array]]:
+        """Return the encoded observation, and each estimator's values of it."""
+        x, estimates = self.q.encode(state.estimators[0].q, obs), []
+        for q_state, memory in state.estimators:
+            values, owed = self.q.values(q_state, x), self.credit.owed(self.q, q_state, memory, x)
+            estimates.append(values if owed is None else values + owed)
+        return x, estimates
 
     def probabilities(self, state: SarsaState, obs: PyTree, mask: Any = None) -> Array:
         return self._policy(state).probabilities(*self._situation(state, obs, mask))
@@ -121,17 +133,16 @@ class Sarsa(Agent):
 
     def _update(self, state: SarsaState, batch: Transition) -> tuple[SarsaState, UpdateInfo]:
         now = at_time(self, state.clock)
-        steps = [
-            each(lambda one, index=index: now._step(state, index, one), batch)
-            for index in range(len(state.estimators))
-        ]
-        infos = [UpdateInfo(step.error, step.value, step.target) for step in steps]
+        steps, next_action = each(lambda one: now._steps(state, one), batch)
+        infos = [UpdateInfo(step.error, step.value, step.target, next_action) for step in steps]
         if self.double:
             coin_key, key = jax.random.split(as_key(state.key))
             heads = jax.random.bits(coin_key, batch.action.shape, jnp.uint32) & 1 == 1
             steps = [steps[0]._replace(learns=heads), steps[1]._replace(learns=~heads)]
             infos = [select(heads, *infos)]
-            state = state._replace(key=select(some(batch.valid), jax.random.key_data(key), state.key))
+            state = state._replace(
+                key=select(some(batch.valid), jax.random.key_data(key), state.key)
+            )
         estimators = tuple(
             Estimator(*now.credit.update(now.q, *estimator, step))
             for estimator, step in zip(state.estimators, steps, strict=True)
@@ -141,12 +152,37 @@ class Sarsa(Agent):
             state = state._replace(average_reward=state.average_reward + change)
         return state._replace(estimators=estimators, clock=tick(state.clock, batch)), infos[0]
 
-    def _step(self, state: SarsaState, index: int, transition: Transition) -> Step:
-        """Work out one transition's values for the estimator at `index`."""
-        t = transition
-        here = self._outlook(state, index, t.obs, t.mask, t.action)
-        there = self._outlook(state, index, t.next_obs, t.next_mask, t.next_action)
-        value = self.q.value(state.estimators[index].q, t.obs, t.action)
+    def _steps(self, state: SarsaState, t: Transition) -> tuple[list[Step], Array | None]:
+        """Work out one transition for each estimator, and return a' too."""
+        policy = self._policy(state)
+        x, now = self._estimates(state, t.obs)
+        _, later = self._estimates(state, t.next_obs)
+        next_action = t.next_action if self.uses_next_action else None
+        if isinstance(next_action, Draw):
+            key = as_key(jnp.stack(next_action.words))
+            next_action = policy.sample(key, _mean(later), t.next_mask, t.next_obs, state.spec)
+
+        def outlook(estimates: list[Array], obs: PyTree, mask: Any, action: Any) -> Outlook:
+            own, other = estimates[0], estimates[-1]
+            greedy, best = actions.greedy(own, mask), actions.best(own, mask)
+            if self.double:
+                best = actions.expectation(actions.uniform_over(greedy), other)
+            probabilities = policy.probabilities(own, mask, obs, state.spec)
+            return Outlook(other, probabilities, greedy, best, action)
+
+        steps = []
+        for (q_state, memory), own_first in zip(state.estimators, (1, -1), strict=False):
+            here = outlook(now[::own_first], t.obs, t.mask, t.action)
+            there = outlook(later[::own_first], t.next_obs, t.next_mask, next_action)
+            value = self.q.value(q_state, x, t.action)
+            if (owed := self.credit.owed(self.q, q_state, memory, x)) is not None:
+                value += actions.pick(owed, t.action)
+            steps.append(self._step(state, t._replace(obs=x), value, here, there))
+        return steps, next_action
+
+    def _step(
+        self, state: SarsaState, t: Transition, value: Array, here: Outlook, there: Outlook
+    ) -> Step:
         worth = self.target.bootstrap(here)
         if self.target.corrected:
             continuation = self.target.continuation(here)
@@ -169,17 +205,9 @@ class Sarsa(Agent):
             learns=None,
         )
 
-    def _outlook(
-        self, state: SarsaState, index: int, obs: PyTree, mask: Array | None, action: Any
-    ) -> Outlook:
-        own = self.q.values(state.estimators[index].q, obs)
-        probabilities = self._policy(state).probabilities(own, mask, obs, state.spec)
-        greedy = actions.greedy(own, mask)
-        if not self.double:
-            return Outlook(own, probabilities, greedy, actions.best(own, mask), action)
-        other = self.q.values(state.estimators[1 - index].q, obs)
-        best = actions.expectation(actions.uniform_over(greedy), other)
-        return Outlook(other, probabilities, greedy, best, action)
+
+def _mean(estimates: list[Array]) -> Array:
+    return estimates[0] if len(estimates) == 1 else (estimates[0] + estimates[1]) / 2
 
 
 def tick(clock: Clock | None, batch: Transition) -> Clock | None:

@@ -50,6 +50,18 @@ def check_count(label: str, value: Any, low: int = 1, high: float = math.inf) ->
     raise ValueError(f"{label} must be a whole number {allowed}, got {value!r}")
 
 
+def check_probabilities(label: str, value: Any) -> Any:
+    if isinstance(value, jax.core.Tracer):
+        return value
+    table = np.asarray(value, float)
+    if table.ndim not in (1, 2):
+        raise ValueError(f"{label} must be [actions] or [states, actions], got {table.shape}")
+    rows = np.atleast_2d(table)
+    if (bad := np.flatnonzero(~(rows.min(1) >= 0) | ~np.isclose(rows.sum(1), 1))).size:
+        raise ValueError(f"{label} must be ≥ 0 and sum to 1; row {bad[0]} is {rows[bad[0]]}")
+    return table.astype(np.float32)
+
+
 def check_type(label: str, value: Any, kind: Any) -> Any:
     if isinstance(value, kind):
         return value

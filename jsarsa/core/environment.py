@@ -89,10 +89,16 @@ class HostEnvironment:
 
     spec: Spec
     description: str
+    masked: bool
+    is_vector: bool
     width: int
     """The copies that one instance steps at once: 1, or a vector environment's size."""
 
     def open(self, copies: int) -> HostCopies:
+        raise NotImplementedError
+
+    def limited(self, steps: int) -> "HostEnvironment":
+        """Return the environment with episodes truncated at `steps`, where that is possible."""
         raise NotImplementedError
 
     def wrap_policy(self, policy: Any) -> Any:

@@ -94,10 +94,8 @@ class Stream(NamedTuple):
     high: Array
 
     @classmethod
-    def start(cls, key: Array, num_envs: int) -> "Stream":
-        words = jax.random.bits(key, (num_envs, 2), jnp.uint32)
-        zero = jnp.zeros(num_envs, jnp.uint32)
-        return cls((words[:, 0], words[:, 1]), zero, zero)
+    def start(cls, key: Words) -> "Stream":
+        return cls(key, jnp.zeros_like(key[0]), jnp.zeros_like(key[0]))
 
     def advance(self, steps: Any) -> "Stream":
         low = self.low + jnp.asarray(steps).astype(jnp.uint32)

@@ -57,11 +57,13 @@ class UpdateInfo(NamedTuple):
         td_error: The one-step error δ = `target` − `value`.
         value: q(s, a).
         target: The one-step target.
+        next_action: The a' of that target, or None if it uses none.
     """
 
     td_error: Array
     value: Array
     target: Array
+    next_action: Array | None
 
 
 class AverageReward(Module):

@@ -11,7 +11,20 @@ from jsarsa.envs.gymnax import from_gymnax
 from jsarsa.envs.textbook import AccessControl, MaximizationBias, RandomWalk, ShortCorridor
 
 __all__ = [
-    "AccessControl", "Acrobot", "Blackjack", "CartPole", "CliffWalking", "Environment", "FiniteMDP",
-    "GridWorld", "MaximizationBias", "MountainCar", "RandomWalk", "ShortCorridor", "WindyGridWorld",
-    "check_env", "from_gymnasium", "from_gymnax",
+    "AccessControl",
+    "Acrobot",
+    "Blackjack",
+    "CartPole",
+    "CliffWalking",
+    "Environment",
+    "FiniteMDP",
+    "GridWorld",
+    "MaximizationBias",
+    "MountainCar",
+    "RandomWalk",
+    "ShortCorridor",
+    "WindyGridWorld",
+    "check_env",
+    "from_gymnasium",
+    "from_gymnax",
 ]

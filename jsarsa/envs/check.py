@@ -52,7 +52,9 @@ def _traced(method: str, function: Callable[..., Any], *arguments: Any) -> tuple
 def _check_same_layout(state: Any, stepped: Any) -> None:
     if (before := jax.tree.structure(state)) != (after := jax.tree.structure(stepped)):
         raise ValueError(f"the state is {before} after reset but {after} after step")
-    for (path, old), new in zip(jax.tree.leaves_with_path(state), jax.tree.leaves(stepped), strict=True):
+    for (path, old), new in zip(
+        jax.tree.leaves_with_path(state), jax.tree.leaves(stepped), strict=True
+    ):
         if (old.shape, old.dtype) != (new.shape, new.dtype):
             raise ValueError(
                 f"state{jax.tree_util.keystr(path)} drifts from {old.dtype}{list(old.shape)} after "

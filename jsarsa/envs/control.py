@@ -55,7 +55,9 @@ class CartPole(Task):
             self.gravity, self.cart_mass, self.pole_mass, self.half_length, self.force
         )
         sin, cos, share = jnp.sin(angle), jnp.cos(angle), pole / (cart + pole)
-        push = jnp.where(action == 1, force, -force) / (cart + pole) + share * length * spin**2 * sin
+        push = (
+            jnp.where(action == 1, force, -force) / (cart + pole) + share * length * spin**2 * sin
+        )
         spin_rate = (gravity * sin - cos * push) / (length * (4 / 3 - share * cos**2))
         rates = (velocity, push - share * length * spin_rate * cos, spin, spin_rate)
         world = tuple(x + self._SECONDS * rate for x, rate in zip(world, rates, strict=True))

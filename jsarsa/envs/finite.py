@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa.core.actions import UNROLL_UP_TO
+from jsarsa.core.indexing import clamped, take
 from jsarsa.core.module import derived
 from jsarsa.core.random import word
 from jsarsa.core.spec import Discrete, Spec, check_size
@@ -29,27 +30,25 @@ class Finite(Task):
 
     @property
     def spec(self) -> Spec:
-        states, actions, _ = self.outcomes.successor.shape
+        states, actions, _ = self.outcomes.probability.shape
         return Spec(Discrete(states), actions)
 
     def _start(self, key: Array) -> Array:
         table = self.outcomes
-        return _lookup(table.start_state, _draw(key, jnp.asarray(table.start_threshold)))
+        return jnp.asarray(table.start_state)[_draw(key, jnp.asarray(table.start_threshold))]
 
     def _move(self, key: Array, world: Array, action: Array) -> tuple[Array, Array, Array]:
-        table = self.outcomes
-        outcome = _draw(key, _lookup(table.threshold, world, action))
-        next_state, terminated = decode(_lookup(table.successor, world, action, outcome))
-        return next_state, _lookup(table.reward, world, action, outcome), terminated
+        table, (states, actions, width) = self.outcomes, self.outcomes.probability.shape
+        outcome = clamped(world * actions + action, states * actions)
+        if width > 1:
+            thresholds = take(jnp.asarray(table.threshold), outcome, width - 1)
+            outcome = outcome * width + _draw(key, thresholds)
+        next_state, terminated = decode(take(jnp.asarray(table.successor), outcome))
+        return next_state, take(jnp.asarray(table.reward), outcome), terminated
 
     def _mask(self, world: Array) -> Array | None:
-        return None if self.outcomes.mask is None else _lookup(self.outcomes.mask, world)
-
-
-def _lookup(table: Any, *index: Any) -> Array:
-    if not table.size:
-        return jnp.zeros(table.shape[len(index) :], table.dtype)
-    return jnp.asarray(table).at[index].get(mode="clip", wrap_negative_indices=False)
+        mask, (states, actions, _) = self.outcomes.mask, self.outcomes.probability.shape
+        return None if mask is None else take(jnp.asarray(mask), clamped(world, states), actions)
 
 
 def _draw(key: Array, thresholds: Array) -> Any:
@@ -120,7 +119,9 @@ class FiniteMDP(Finite):
         Each is a list of `(probability, next_state, reward, terminated)`. `options` are `start`,
         `mask` and `time_limit`.
         """
-        rows = [_in_order(row, f"state {s}") for s, row in enumerate(_in_order(outcomes, "the MDP"))]
+        rows = [
+            _in_order(row, f"state {s}") for s, row in enumerate(_in_order(outcomes, "the MDP"))
+        ]
         if not rows or not rows[0]:
             raise ValueError("outcomes must hold at least one state and one action")
         shape = (len(rows), len(rows[0]), max(len(cell) for row in rows for cell in row) or 1)

@@ -121,15 +121,20 @@ class GridWorld(Finite):
     def _entry_rewards(self, kind: np.ndarray) -> np.ndarray:
         special = {"G": self.goal_reward, "H": self.pit_reward, "C": self.cliff_reward}
         special |= {digit: float(digit) for digit in GOALS[1:]}
-        return np.select([kind == cell for cell in special], list(special.values()), self.step_reward)
+        return np.select(
+            [kind == cell for cell in special], list(special.values()), self.step_reward
+        )
 
 
 def _check_goals_are_reachable(outcomes: Outcomes, goal: np.ndarray, width: int) -> None:
     possible = outcomes.probability > 0
-    source, target = np.nonzero(possible)[0], decode(outcomes.successor)[0][possible]
+    source, target = np.nonzero(possible)[0], decode(outcomes.successor)[0][possible.ravel()]
     starts = np.isin(np.arange(len(goal)), outcomes.start_state)
     for wrong, problem in (
-        (starts & np.isinf(distances_from(goal, target, source)), "no goal can be reached from the start"),
+        (
+            starts & np.isinf(distances_from(goal, target, source)),
+            "no goal can be reached from the start",
+        ),
         (goal & np.isinf(distances_from(starts, source, target)), "no start can reach the goal"),
     ):
         if wrong.any():

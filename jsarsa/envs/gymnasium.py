@@ -13,7 +13,9 @@ from jsarsa.envs.finite import FiniteMDP
 logger = logging.getLogger("jsarsa")
 
 
-def from_gymnasium(env: str | Callable[[], Any] | Any, *, mask: bool = False, compile: bool = True) -> Any:
+def from_gymnasium(
+    env: str | Callable[[], Any] | Any, *, mask: bool = False, compile: bool = True
+) -> Any:
     """Convert a Gymnasium environment or vector environment with discrete actions.
 
     The result is a `FiniteMDP` if the environment's `P` table describes it exactly as wrapped.
@@ -34,7 +36,9 @@ def from_gymnasium(env: str | Callable[[], Any] | Any, *, mask: bool = False, co
     make = None if isinstance(env, kinds) or not callable(make) else make
     instance = make() if make else env
     if not isinstance(instance, kinds):
-        raise TypeError(f"from_gymnasium needs an id, a factory or an environment, got {instance!r}")
+        raise TypeError(
+            f"from_gymnasium needs an id, a factory or an environment, got {instance!r}"
+        )
     try:
         name = instance.spec.id if instance.spec else type(instance.unwrapped).__name__
         obstacle = _obstacle(instance, gymnasium) if compile else "compile is false"
@@ -81,7 +85,9 @@ def _compile(env: Any, gymnasium: Any, mask: bool) -> FiniteMDP:
     if mask and not hasattr(inner, "action_mask"):
         raise ValueError("mask=True, but this environment gives no action_mask")
     # `env.spec` shows only the outermost limit, and none for an environment made by hand.
-    limits = [w._max_episode_steps for w in _wrappers(env) if type(w) is gymnasium.wrappers.TimeLimit]
+    limits = [
+        w._max_episode_steps for w in _wrappers(env) if type(w) is gymnasium.wrappers.TimeLimit
+    ]
     return FiniteMDP.from_lists(
         inner.P,
         start=inner.initial_state_distrib,

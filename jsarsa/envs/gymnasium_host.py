@@ -1,5 +1,6 @@
 """Stepping real Gymnasium environments. This module imports Gymnasium."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import jax
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers import TimeLimit
 
 from jsarsa.core.environment import HostCopies, HostEnvironment, HostStep
 from jsarsa.core.module import PyTree
@@ -54,8 +56,9 @@ class GymnasiumHost(HostEnvironment):
         self.spec = Spec(jax.tree.map(_describe, self.spaces), int(actions.n))
         self.first_action = int(actions.start)
         self.width = instance.num_envs if self.is_vector else 1
-        self.instance, self.make, self.mask = None if make else instance, make, mask
+        self.instance, self.make, self.masked = None if make else instance, make, mask
         self.description, self.lent = description, False
+        self.limit: int | None = None
 
     def __repr__(self) -> str:
         return f"<{self.description}>"
@@ -68,6 +71,11 @@ class GymnasiumHost(HostEnvironment):
             return np.array(value, ours.dtype).reshape(batch + ours.shape)
 
         return jax.tree.map(convert, self.spaces, self.spec.obs, obs)
+
+    def limited(self, steps: int) -> "GymnasiumHost":
+        limited = copy.copy(self)
+        limited.limit = steps
+        return limited
 
     def wrap_policy(self, policy: Any) -> Any:
         def native(key: Any, obs: PyTree, mask: Any = None) -> int:
@@ -85,8 +93,12 @@ class GymnasiumHost(HostEnvironment):
         make = self.make or (lambda: self.instance)
         if self.is_vector:
             return _Copies(self, [make() for _ in range(copies // self.width)])
+
+        def single() -> Any:
+            return make() if self.limit is None else TimeLimit(make(), self.limit)
+
         mode = AutoresetMode.SAME_STEP
-        return _Copies(self, [SyncVectorEnv([make] * copies, copy=False, autoreset_mode=mode)])
+        return _Copies(self, [SyncVectorEnv([single] * copies, copy=False, autoreset_mode=mode)])
 
 
 class _Copies(HostCopies):
@@ -124,7 +136,7 @@ class _Vector:
         self.ended = np.zeros(self.batch, bool)
 
     def _masks(self, info: dict[str, Any]) -> np.ndarray | None:
-        if not self.host.mask:
+        if not self.host.masked:
             return None
         if "action_mask" not in info:
             raise ValueError("mask=True, but the environment's info has no action_mask")

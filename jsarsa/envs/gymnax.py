@@ -28,7 +28,9 @@ class GymnaxEnvironment(Environment):
         return state, TimeStep(obs)
 
     def step(self, key: Array, state: Any, action: Array) -> tuple[Any, TimeStep]:
-        _, state, reward, terminated, truncated, info = self.env.step(key, state, action, self.params)
+        _, state, reward, terminated, truncated, info = self.env.step(
+            key, state, action, self.params
+        )
         return state, TimeStep(info["final_observation"], reward, terminated, truncated)
 
 
@@ -47,7 +49,9 @@ def from_gymnax(env: Any, params: Any = None) -> GymnaxEnvironment:
             "this gymnax reports a time limit as termination, which would bias Sarsa: "
             'run `pip install "gymnax>=1"`, which also picks a jax that it supports'
         )
-    return GymnaxEnvironment(env, params, Spec(_describe(env.observation_space(params), obs), actions.n))
+    return GymnaxEnvironment(
+        env, params, Spec(_describe(env.observation_space(params), obs), actions.n)
+    )
 
 
 def _describe(space: Any, obs: Any) -> Any:

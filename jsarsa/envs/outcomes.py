@@ -13,6 +13,8 @@ TOLERANCE = 1e-5
 class Outcomes(NamedTuple):
     """What each action can lead to: `[states, actions, outcomes]` arrays, and the start.
 
+    All but `probability` are flattened, as steps read them.
+
     Attributes:
         probability: In float64, for the solver.
         threshold: The running sum of `probability` in units of 2⁻³², less the last, for drawing.
@@ -84,13 +86,13 @@ def build_outcomes(
         )
     return Outcomes(
         probability=probability,
-        threshold=_thresholds(probability),
-        successor=successor,
-        reward=reward,
+        threshold=_thresholds(probability).ravel(),
+        successor=successor.ravel(),
+        reward=reward.ravel(),
         start_state=start_state,
         start_probability=start_probability,
         start_threshold=_thresholds(start_probability),
-        mask=None if mask is None else legal.copy(),
+        mask=None if mask is None else legal.flatten(),
     )
 
 

@@ -44,7 +44,9 @@ class MaximizationBias(Finite):
     def _tabulate(self) -> Outcomes:
         state, action = np.indices((2, self.actions))
         ends, legal = (state == 1) | (action > 0), (state == 1) | (action < 2)
-        return build_outcomes(np.ones((2, self.actions, 1), int), 1, state * self.mean, ends, 0, legal)
+        return build_outcomes(
+            np.ones((2, self.actions, 1), int), 1, state * self.mean, ends, 0, legal
+        )
 
     def _move(self, key: Array, world: Array, action: Array) -> tuple[Array, Array, Array]:
         there, mean, terminated = super()._move(key, world, action)
@@ -86,7 +88,9 @@ class AccessControl(Finite):
         freed = np.zeros((self.servers + 1,) * 2)  # [free now, free after the step]
         for free, row in enumerate(freed):
             busy = self.servers - free
-            row[free:] = [math.comb(busy, k) * p**k * (1 - p) ** (busy - k) for k in range(busy + 1)]
+            row[free:] = [
+                math.comb(busy, k) * p**k * (1 - p) ** (busy - k) for k in range(busy + 1)
+            ]
         state, accept = np.indices((states, 2))
         legal = state // 4 >= accept
         probability = np.repeat(freed[state // 4 - accept * legal], 4, axis=-1) / 4

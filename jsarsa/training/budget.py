@@ -69,7 +69,7 @@ class Budget:
         whole, extra = divmod(self.episodes, self.num_envs)
         quota = (whole + (np.arange(self.num_envs) < extra)).astype(np.int32)
         smallest = max(1, 128 // self.num_envs)
-        return EpisodeRecorder(_capacity(int(quota[0]), smallest), self.num_envs, quota)
+        return EpisodeRecorder(_capacity(int(quota[0]) + 1, smallest), self.num_envs, quota)
 
     def plan(self, position: int, goal: int) -> tuple[Plan, int]:
         """Return a call from `position` towards `goal`, and the position at which it stops."""

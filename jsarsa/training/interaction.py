@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent
+from jsarsa.agents.base import Agent, Draw
 from jsarsa.core.batching import each, select
 from jsarsa.core.module import PyTree
+from jsarsa.core.random import Words, as_key
 from jsarsa.core.spec import Spec, in_range
 from jsarsa.core.sums import Sum
 from jsarsa.core.types import TimeStep, Transition
@@ -100,15 +101,18 @@ class StepLog(NamedTuple):
     value: Array
 
 
-def act(agent: Agent, state: Any, keys: Array, obs: PyTree, mask: Array | None) -> Array:
-    return each(lambda key, obs, mask: agent.act(key, state, obs, mask), keys, obs, mask)
+def act(agent: Agent, state: Any, words: Words, obs: PyTree, mask: Array | None) -> Array:
+    def one(words: Words, obs: PyTree, mask: Array | None) -> Array:
+        return agent.act(as_key(jnp.stack(words)), state, obs, mask)
+
+    return each(one, words, obs, mask)
 
 
-def choose(agent: Agent, state: Any, episode: Episode, keys: Array) -> Array:
+def choose(agent: Agent, state: Any, episode: Episode, words: Words) -> Array:
     """Return the actions to execute: a' where the last update relied on it, else a new draw."""
     if episode.action is not None and episode.fresh is None:
         return episode.action
-    drawn = act(agent, state, keys, episode.obs, episode.mask)
+    drawn = act(agent, state, words, episode.obs, episode.mask)
     return drawn if episode.action is None else select(episode.fresh, drawn, episode.action)
 
 
@@ -118,19 +122,16 @@ def absorb(
     episode: Episode,
     action: Array,
     outcome: TimeStep,
-    keys: Array,
+    words: Words,
     valid: Array | None,
 ) -> tuple[Any, Episode, StepLog]:
     """Learn from what `action` led to. Where `valid` is false, nothing changes."""
-    next_action = None
-    if agent.uses_next_action:
-        next_action = act(agent, state, keys, outcome.obs, outcome.mask)
     transition = Transition(
         obs=episode.obs,
         action=action,
         reward=outcome.reward,
         next_obs=outcome.obs,
-        next_action=next_action,
+        next_action=Draw(words) if agent.uses_next_action else None,
         terminated=outcome.terminated,
         truncated=outcome.truncated,
         mask=episode.mask,
@@ -143,7 +144,7 @@ def absorb(
     following = Episode(
         obs=outcome.obs,
         mask=outcome.mask,
-        action=next_action,
+        action=info.next_action,
         fresh=None if episode.fresh is None else ended,
         earned=earned.cleared(ended),
         length=length.cleared(ended),

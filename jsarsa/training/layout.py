@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 
-CPU_LANES = int(os.environ.get("LANES", 32))
-CPU_BLOCK_BYTES = 2**19
-CPU_GROUP_BYTES = 2**22
+from jsarsa.core.module import PyTree
+
+GROUP_BYTES = 2**23
+"""The state that one CPU call works through."""
+KERNEL_BYTES = 2**18
+"""From jax 0.12, a loop whose arrays are all smaller than this is compiled to one kernel."""
 
 
 class Layout(NamedTuple):
@@ -32,17 +35,29 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def choose_layout(runs: int, run_bytes: int) -> Layout:
-    """An accelerator gets one wide block. A CPU gets blocks that fit its cache, on every core."""
+def bytes_of(tree: PyTree) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def _cpu_lanes(runs: int, state: PyTree) -> int:
+    """Return how many runs to vectorize on one core, given the shapes of one run's state."""
+    size, largest = bytes_of(state), max(map(bytes_of, jax.tree.leaves(state)))
+    if jax.__version_info__ >= (0, 12) and largest < KERNEL_BYTES:
+        # In one kernel, narrow blocks cost nothing extra; whole vectors are much the fastest.
+        return 1 if runs < 4 or 16 * size >= KERNEL_BYTES else 8 if runs <= 8 else 16
+    # Each operation is then a call of its own, which wide blocks share.
+    return _parts(runs, _parts(runs, max(1, min(256, 16 * GROUP_BYTES // size))))
+
+
+def choose_layout(runs: int, state: PyTree) -> Layout:
+    """An accelerator gets one wide block. A CPU gets blocks that suit it, on every core."""
     devices = jax.local_devices()[:runs]
     on_cpu = devices[0].platform == "cpu"
     workers = min(runs, _cores()) if on_cpu and len(devices) == 1 else len(devices)
     share = _parts(runs, workers)
-    widest = max(1, min(CPU_LANES, CPU_BLOCK_BYTES // run_bytes)) if on_cpu else share
-    blocks = _parts(share, widest)
-    lanes = _parts(share, blocks)
+    lanes = _cpu_lanes(share, state) if on_cpu else share
+    blocks = _parts(share, lanes)
     if len(devices) > 1:
         return Layout(1, blocks * workers, lanes, 1, jax.sharding.Mesh(devices, ("runs",)))
-    turns = _parts(blocks, max(1, CPU_GROUP_BYTES // (lanes * run_bytes)))
-    blocks = _parts(blocks, turns)
+    blocks = _parts(blocks, _parts(blocks, max(1, GROUP_BYTES // (lanes * bytes_of(state)))))
     return Layout(_parts(runs, blocks * lanes), blocks, lanes, workers, None)

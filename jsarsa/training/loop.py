@@ -32,10 +32,6 @@ class Draws(NamedTuple):
         return cls(*(stream.ahead(role, steps) for role in range(len(cls._fields))))
 
 
-def keys_of(words: Words, *, drawn: bool = True) -> Array:
-    return as_key(jnp.stack(words, axis=-1), drawn=drawn)
-
-
 class LoopState(NamedTuple):
     """`agent` is the agent's state; the rest has a leading axis of environments."""
 
@@ -61,16 +57,17 @@ class Loop(Module):
 
     def init(self, key: Array, agent_state: Any = None) -> LoopState:
         """Start every environment, with a new agent or from `agent_state`."""
-        agent_key, stream_key, reset_key, action_key = jax.random.split(key, 4)
+        words = jax.random.bits(key, (2 + 6 * self.num_envs,), jnp.uint32)
+        stream, resets, actions = (tuple(pair) for pair in words[2:].reshape(3, 2, -1))
         if agent_state is None:
+            agent_key = as_key(words[:2], drawn=False)
             agent_state = self.agent.init(agent_key, self.env.spec, self.num_envs)
-        env_state, first = each(self._reset, jax.random.split(reset_key, self.num_envs))
+        env_state, first = each(self._reset, resets)
         episode = Episode.start(self.agent, first, watched=not self.env.verified)
         if self._acts_across_resets:
-            keys = jax.random.split(action_key, self.num_envs)
-            action = act(self.agent, agent_state, keys, first.obs, first.mask)
+            action = act(self.agent, agent_state, actions, first.obs, first.mask)
             episode = episode._replace(action=action, fresh=None)
-        return LoopState(agent_state, env_state, episode, Stream.start(stream_key, self.num_envs))
+        return LoopState(agent_state, env_state, episode, Stream.start(stream))
 
     def run(self, state: LoopState, steps: int) -> tuple[LoopState, StepLog]:
         """Take `steps` transitions in all, rounded up to whole batches.
@@ -113,7 +110,9 @@ class Loop(Module):
                 return state, record(tally, log), taken
 
             taken = None if active(tally) is None else jnp.zeros(self.num_envs, jnp.int32)
-            state, tally, taken = jax.lax.fori_loop(jnp.int32(0), size, advance, (state, tally, taken))
+            state, tally, taken = jax.lax.fori_loop(
+                jnp.int32(0), size, advance, (state, tally, taken)
+            )
             stream = state.stream.advance(size if taken is None else taken)
             return state._replace(stream=stream), tally, left - size
 
@@ -127,21 +126,24 @@ class Loop(Module):
         """
         return self.agent.uses_next_action and not self.env.truncates
 
-    def _reset(self, key: Array) -> tuple[PyTree, TimeStep]:
-        state, timestep = self.env.reset(self._env_key(key))
+    def _reset(self, words: Words) -> tuple[PyTree, TimeStep]:
+        return self._standardized(*self.env.reset(self._key(words)))
+
+    def _move(self, words: Words, state: PyTree, action: Array) -> tuple[PyTree, TimeStep]:
+        return self._standardized(*self.env.step(self._key(words), state, action))
+
+    def _key(self, words: Words) -> Array:
+        return as_key(jnp.stack(words), drawn=self.env.drawn_keys)
+
+    def _standardized(self, state: PyTree, timestep: TimeStep) -> tuple[PyTree, TimeStep]:
         return jax.tree.map(jnp.asarray, state), standardized(timestep, self.env.spec)
 
-    def _move(self, key: Array, state: PyTree, action: Array) -> tuple[PyTree, TimeStep]:
-        state, timestep = self.env.step(self._env_key(key), state, action)
-        return jax.tree.map(jnp.asarray, state), standardized(timestep, self.env.spec)
-
-    def _env_key(self, key: Array) -> Array:
-        return key if self.env.drawn_keys else as_key(jax.random.key_data(key)[-2:], drawn=False)
-
-    def _step(self, state: LoopState, draws: Draws, valid: Array | None) -> tuple[LoopState, StepLog]:
-        action = choose(self.agent, state.agent, state.episode, keys_of(draws.action))
-        moved, outcome = each(self._move, keys_of(draws.step), state.env, action)
-        started, first = each(self._reset, keys_of(draws.reset))
+    def _step(
+        self, state: LoopState, draws: Draws, valid: Array | None
+    ) -> tuple[LoopState, StepLog]:
+        action = choose(self.agent, state.agent, state.episode, draws.action)
+        moved, outcome = each(self._move, draws.step, state.env, action)
+        started, first = each(self._reset, draws.reset)
         ended = outcome.terminated | outcome.truncated
 
         def after_reset(shown: Any, where: Array) -> Any:
@@ -150,9 +152,8 @@ class Loop(Module):
 
         if self._acts_across_resets:
             outcome = after_reset(outcome, ended)
-        keys = keys_of(draws.next_action)
         agent_state, episode, log = absorb(
-            self.agent, state.agent, state.episode, action, outcome, keys, valid
+            self.agent, state.agent, state.episode, action, outcome, draws.next_action, valid
         )
         if not self._acts_across_resets:
             episode = after_reset(episode, both(ended, valid))

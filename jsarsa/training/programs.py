@@ -103,6 +103,20 @@ def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
     return over_runs(start_run, shared, runs, mesh)
 
 
-@partial(jax.jit, static_argnames=("mesh", "lookahead"), donate_argnames="runs")
+COMPILER_OPTIONS: dict[str, Any] = {
+    # The cores are already busy with other runs.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # Without it, jax 0.10 copies a table in each step to keep its reads apart from its write.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+    "xla_cpu_prefer_vector_width": 512,
+}
+
+
+@partial(
+    jax.jit,
+    static_argnames=("mesh", "lookahead"),
+    donate_argnames="runs",
+    compiler_options=COMPILER_OPTIONS,
+)
 def advance_group(shared: Any, settings: Array, runs: Run, mesh: Any, lookahead: int) -> Run:
     return over_runs(partial(advance_run, lookahead=lookahead), shared, (settings, runs), mesh)

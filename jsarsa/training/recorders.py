@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa.core.batching import each
+from jsarsa.core.indexing import put
 from jsarsa.core.module import Module, static
 from jsarsa.core.sums import Sum
 from jsarsa.training.interaction import StepLog
@@ -77,7 +78,9 @@ class WindowRecorder(Recorder):
         return WindowTally(*[jnp.zeros(self.num_envs, jnp.float32)] * len(WindowTally._fields))
 
     def record(self, tally: WindowTally, step: StepLog) -> WindowTally:
-        finished = (jnp.where(step.ended, x, 0) for x in (step.returns, step.lengths, jnp.float32(1)))
+        finished = (
+            jnp.where(step.ended, x, 0) for x in (step.returns, step.lengths, jnp.float32(1))
+        )
         news = (*finished, step.reward, step.td_error**2, step.value)
         return WindowTally(*map(jnp.add, tally, news))
 
@@ -99,7 +102,7 @@ class WindowRecorder(Recorder):
 
 
 class EpisodeLog(NamedTuple):
-    """`episodes` is `[num_envs, capacity, 2]`: the return and length of each environment's own."""
+    """`episodes` has a row for each environment: return, length, return, length and so on."""
 
     episodes: Array
     finished: Array
@@ -114,7 +117,7 @@ class EpisodeRecorder(Recorder):
 
     def init(self) -> EpisodeLog:
         shape = (self.num_envs,)
-        episodes = jnp.zeros((*shape, self.capacity, 2), jnp.float32)
+        episodes = jnp.zeros((*shape, 2 * self.capacity), jnp.float32)
         return EpisodeLog(
             episodes, jnp.zeros(shape, jnp.int32), jnp.zeros(shape, jnp.float32), jnp.bool(False)
         )
@@ -128,8 +131,7 @@ class EpisodeRecorder(Recorder):
     def record(self, tally: EpisodeLog, step: StepLog) -> EpisodeLog:
         def write(episodes: Array, slot: Array, step: StepLog) -> Array:
             # Written in every step: the last write to a slot is the one that ends its episode.
-            row = jnp.stack([step.returns, step.lengths])
-            return episodes.at[slot].set(row, mode="drop", wrap_negative_indices=False)
+            return put("set", episodes, slot, jnp.stack([step.returns, step.lengths]))
 
         return tally._replace(
             episodes=each(write, tally.episodes, tally.finished, step),
@@ -144,5 +146,5 @@ class EpisodeRecorder(Recorder):
     def curves(self, logs: EpisodeLog, points: int) -> dict[str, np.ndarray]:
         slot, env = np.divmod(np.arange(points), self.num_envs)
         done = slot < logs.finished[:, env]
-        columns = (np.where(done, logs.episodes[:, env, slot, i], np.nan) for i in range(2))
+        columns = (np.where(done, logs.episodes[:, env, 2 * slot + i], np.nan) for i in range(2))
         return dict(zip(("returns", "lengths"), columns, strict=True))

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jsarsa.core.module import PyTree
+from jsarsa.training.archive import from_numpy, to_numpy
 from jsarsa.training.budget import Plan
 from jsarsa.training.layout import choose_layout
 from jsarsa.training.programs import Run, Settings, advance_group, start_group, start_run
@@ -45,10 +46,6 @@ def stack_settings(loops: Sequence[Any]) -> Settings:
     return Settings(jax.tree.structure(loops[0]).unflatten(leaves), tuple(varies))
 
 
-def bytes_of(tree: PyTree) -> int:
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
-
-
 _start_one = jax.jit(start_run)
 
 
@@ -75,14 +72,16 @@ class CompiledRunner(Runner):
         saved: Run | None = None,
     ) -> None:
         settings, self.size = stack_settings(loops), len(seed)
-        self.layout = choose_layout(self.size, bytes_of(run_shapes(settings, recorder, key).loop))
+        self.layout = choose_layout(self.size, run_shapes(settings, recorder, key).loop)
         self.shared = self._put((settings, recorder), jax.P())
         self.pool = ThreadPoolExecutor(self.layout.threads)
         self.setting = self._split(setting.astype(np.int32))
         if saved is not None:
-            self.groups = self._split(saved)
+            self.groups = self._split(from_numpy(saved, run_shapes(settings, recorder, key)))
             return
-        inputs = zip(self.setting, self._split(seed.astype(np.uint32)), self._split(agents), strict=True)
+        inputs = zip(
+            self.setting, self._split(seed.astype(np.uint32)), self._split(agents), strict=True
+        )
         shared = (*self.shared, self._put(key, jax.P()))
         self.groups = [start_group(shared, runs, self.layout.mesh) for runs in inputs]
 
@@ -95,7 +94,7 @@ class CompiledRunner(Runner):
         """Cut runs into groups, filling the last with copies of the last run."""
         order = np.minimum(np.arange(np.prod(self.layout[:3])), self.size - 1)
         return [
-            self._put(jax.tree.map(lambda leaf, at=at: np.asarray(leaf)[at], tree), jax.P("runs"))
+            self._put(jax.tree.map(lambda leaf, at=at: leaf[at], tree), jax.P("runs"))
             for at in order.reshape(self.layout[:3])
         ]
 
@@ -111,7 +110,7 @@ class CompiledRunner(Runner):
 
     def read(self, select: Callable[[Run], Any]) -> Any:
         def join(*groups: Any) -> np.ndarray:
-            joined = np.concatenate([np.asarray(group) for group in groups])
+            joined = np.concatenate([to_numpy(group) for group in groups])
             return joined.reshape(len(joined) * self.layout.lanes, *joined.shape[2:])[: self.size]
 
         return jax.tree.map(join, *map(select, self.groups))

@@ -1,6 +1,6 @@
 """The protocol of an action-value function."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +10,6 @@ from jsarsa.core import actions
 from jsarsa.core.batching import each, select, some
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.spec import Spec
-
-
-class SparseGradient(NamedTuple):
-    """A gradient that is `value` at `weights[rows, action]` and zero elsewhere."""
-
-    rows: Array
-    action: Array
-    value: Array
 
 
 class Q(Module):
@@ -41,11 +33,21 @@ class Q(Module):
     def value(self, state: Any, obs: PyTree, action: Array) -> Array:
         return actions.pick(self.values(state, obs), action)
 
-    def gradient(self, state: Any, obs: PyTree, action: Array) -> PyTree | SparseGradient:
-        """Return ∇q(s, a). Use `add_gradient` to accumulate it, whichever form it has."""
-        return jax.grad(lambda weights: self.value(state._replace(weights=weights), obs, action))(
-            state.weights
-        )
+    def gradient(self, state: Any, obs: PyTree, action: Array) -> PyTree:
+        """Return ∇q(s, a), shaped like the weights."""
+
+        def value(weights: PyTree) -> Array:
+            return self.value(state._replace(weights=weights), obs, action)
+
+        return jax.grad(value)(state.weights)
+
+    def encode(self, state: Any, obs: PyTree) -> PyTree:
+        """Return a form of `obs` that the other methods accept too, and work faster from."""
+        return obs
+
+    def weights(self, state: Any) -> PyTree:
+        """Return the weights as users read them."""
+        return state.weights
 
     def learn(
         self, state: Any, obs: PyTree, action: Array | None, error: Array, valid: Array | None
@@ -70,11 +72,3 @@ def share_of_mean(amount: Array, valid: Array | None) -> Array:
         return amount / len(amount)
     count = jnp.maximum(valid.sum(), 1).astype(jnp.float32)
     return select(valid, amount, jnp.zeros_like(amount)) / count
-
-
-def add_gradient(total: PyTree, gradient: PyTree | SparseGradient, scale: Any = 1.0) -> PyTree:
-    """Return `total + scale * gradient`, where `total` is shaped like the weights."""
-    if isinstance(gradient, SparseGradient):
-        cells = total.at[gradient.rows, gradient.action]
-        return cells.add(scale * gradient.value, wrap_negative_indices=False)
-    return jax.tree.map(lambda old, new: old + scale * new, total, gradient)

@@ -12,8 +12,9 @@ from jax import Array
 
 from jsarsa.core.batching import along
 from jsarsa.core.checks import checked, count, counts, flag, number
+from jsarsa.core.indexing import stored
 from jsarsa.core.module import Module, Number, PyTree, static
-from jsarsa.core.spec import Box, Spec, check_size
+from jsarsa.core.spec import Box, Spec, check_size, in_range
 
 
 class Active(NamedTuple):
@@ -38,6 +39,10 @@ class Features(Module):
 
     def __call__(self, obs: PyTree, spec: Spec) -> Any:
         raise NotImplementedError
+
+    def within(self, index: Array, size: int) -> Any:
+        """Return whether sparse features' indices all exist."""
+        return in_range(index, size).all()
 
     def step_scales(self, spec: Spec) -> Array | None:
         """Return a factor on the step size for each dense feature, if they differ."""
@@ -122,8 +127,7 @@ class BoundedFeatures(Features):
     def unit(self, obs: PyTree, spec: Spec) -> Array:
         """Return the observation as a point in the unit cube."""
         low, high = self.bounds(spec)
-        leaves = [leaf.astype(jnp.float32).ravel() for leaf in jax.tree.leaves(obs)]
-        shifted = jnp.concatenate(leaves) - low.astype(np.float32)
+        shifted = _as_vector(obs) - low.astype(np.float32)
         return jnp.clip(shifted / (high - low).astype(np.float32), 0, 1)
 
     def lattice(self, points: int, spec: Spec) -> np.ndarray:
@@ -131,6 +135,10 @@ class BoundedFeatures(Features):
         dimensions = self.dimensions(spec)
         check_size(type(self).__name__, points**dimensions * dimensions)
         return np.indices((points,) * dimensions, np.float32).reshape(dimensions, -1).T
+
+
+def _as_vector(obs: PyTree) -> Array:
+    return jnp.concatenate([leaf.astype(jnp.float32).ravel() for leaf in jax.tree.leaves(obs)])
 
 
 def _space_bounds(space: Any) -> np.ndarray:
@@ -162,10 +170,15 @@ class TileCoding(BoundedFeatures):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.hash_size is not None and self.hash_size < self.tilings:
-            raise ValueError(f"TileCoding: hash_size must be at least tilings, got {self.hash_size}")
+            raise ValueError(
+                f"TileCoding: hash_size must be at least tilings, got {self.hash_size}"
+            )
 
     @property
     def sparse(self) -> bool:
+        return True
+
+    def within(self, index: Array, size: int) -> bool:
         return True
 
     def _tiles(self, spec: Spec) -> list[int]:
@@ -183,35 +196,27 @@ class TileCoding(BoundedFeatures):
 
     def __call__(self, obs: PyTree, spec: Spec) -> Active:
         tiling = np.arange(self.tilings, dtype=np.int32)
-        point, coordinates = self.unit(obs, spec), []
-        for d, tiles in enumerate(self._tiles(spec)):
+        point, (low, high) = _as_vector(obs), self.bounds(spec)
+        hashed, tile = self.hash_size is not None, tiling.astype(np.uint32)
+        for d, (tiles, extent) in enumerate(
+            zip(self._tiles(spec), self._extents(spec), strict=True)
+        ):
             steps = tiles * self.tilings
-            fine = jnp.clip((point[d] * steps).astype(jnp.int32), 0, steps - 1)
+            scaled = (point[d] - float(low[d])) * float(steps / (high[d] - low[d]))
+            fine = stored(jnp.clip(scaled, 0, steps - 1).astype(jnp.int32))
             displaced = (fine + tiling * (2 * d + 1) % self.tilings).astype(jnp.uint32)
-            coordinates.append(displaced // self.tilings)
-        # Each tiling has its own range of indices, so one observation never hits a weight twice.
-        per_tiling = self.size(spec) // self.tilings
-        if self.hash_size is None:
-            tile = _ravel(coordinates, self._extents(spec))
-        else:
-            tile = _hash([tiling.astype(np.uint32), *coordinates]) % per_tiling
-        return Active(tiling * per_tiling + tile.astype(jnp.int32))
+            tile = (_scrambled(tile) if hashed else tile * extent) + displaced // self.tilings
+        if hashed:
+            # Each tiling has its own range, so one observation never hits a weight twice.
+            per_tiling = self.size(spec) // self.tilings
+            tile = tiling.astype(np.uint32) * per_tiling + _scrambled(tile) % per_tiling
+        return Active(stored(tile.astype(jnp.int32)))
 
 
-def _ravel(coordinates: list[Array], extents: list[int]) -> Array:
-    index = coordinates[0]
-    for coordinate, extent in zip(coordinates[1:], extents[1:], strict=True):
-        index = index * extent + coordinate
-    return index
-
-
-def _hash(coordinates: list[Any]) -> Array:
-    mixed = jnp.uint32(1)
-    for coordinate in coordinates:
-        mixed = (mixed + coordinate) * np.uint32(0x9E3779B1)
-        mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x85EBCA6B)
-        mixed = mixed ^ (mixed >> 13)
-    return mixed
+def _scrambled(word: Any) -> Any:
+    word = (word + 1) * np.uint32(0x9E3779B1)
+    word = (word ^ (word >> 15)) * np.uint32(0x85EBCA6B)
+    return word ^ (word >> 13)
 
 
 class Fourier(BoundedFeatures):

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa.core import actions
-from jsarsa.core.batching import each, select
+from jsarsa.core.batching import both, each, select
 from jsarsa.core.checks import checked, number, part
+from jsarsa.core.indexing import clamped, put, stored, take
 from jsarsa.core.module import Module, Number, PyTree, derived
-from jsarsa.core.spec import Spec, check_size
-from jsarsa.values.base import Q, SparseGradient
+from jsarsa.core.spec import Spec, check_size, in_range
+from jsarsa.values.base import Q
 from jsarsa.values.features import Active, Features, OneHot
 
 
@@ -24,7 +24,7 @@ class VisitCount(Module):
 
 
 class LinearState(NamedTuple):
-    """`weights` is `[features, actions]`; `hits` is scratch space, zero between updates."""
+    """The arrays are `[features, actions]`, flattened. `hits` is scratch, zero between updates."""
 
     weights: Array
     visits: Array | None
@@ -58,7 +58,9 @@ class Linear(Q):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.counts_visits and not self.features.sparse:
-            raise ValueError("Linear: VisitCount needs sparse features, as dense ones have no visits")
+            raise ValueError(
+                "Linear: VisitCount needs sparse features, as dense ones have no visits"
+            )
 
     @property
     def counts_visits(self) -> bool:
@@ -72,35 +74,48 @@ class Linear(Q):
                 f"{type(self).__name__}: initial has shape {self.initial.shape}; "
                 f"this environment needs {shape}"
             )
+        size = shape[0] * shape[1]
         return LinearState(
-            weights=jnp.full(shape, self.initial, jnp.float32),
-            visits=jnp.zeros(shape, jnp.uint32) if self.counts_visits else None,
-            hits=jnp.zeros(shape, jnp.int32) if self.features.sparse and num_envs > 1 else None,
+            weights=jnp.full(shape, self.initial, jnp.float32).ravel(),
+            visits=jnp.zeros(size, jnp.uint32) if self.counts_visits else None,
+            hits=jnp.zeros(size, jnp.int32) if self.features.sparse and num_envs > 1 else None,
             spec=spec,
         )
 
+    def weights(self, state: LinearState) -> Array:
+        return state.weights.reshape(-1, state.spec.num_actions)
+
+    def encode(self, state: LinearState, obs: PyTree) -> PyTree:
+        if isinstance(obs, Active) or not self.features.sparse:
+            return obs
+        return self.features(obs, state.spec)
+
     def values(self, state: LinearState, obs: PyTree) -> Array:
-        x = self.features(obs, state.spec)
-        if not isinstance(x, Active):
-            return x @ state.weights
-        return actions.total(x.scale(read(state.weights, x.index)))
+        if not self.features.sparse:
+            return self.features(obs, state.spec) @ self.weights(state)
+        x, (size, width) = self.encode(state, obs), self.weights(state).shape
+        found = stored(x.scale(take(state.weights, clamped(x.index, size), width)).sum(0))
+        return jnp.where(self.features.within(x.index, size), found, jnp.nan)
 
     def value(self, state: LinearState, obs: PyTree, action: Array) -> Array:
-        x = self.features(obs, state.spec)
-        if not isinstance(x, Active):
+        if not self.features.sparse:
             return super().value(state, obs, action)
-        return actions.total(x.scale(read(state.weights, x.index, action)))
+        x = self.encode(state, obs)
+        cells, exists = self.cells(state, x, action)
+        return jnp.where(exists, stored(x.scale(take(state.weights, cells)).sum(0)), jnp.nan)
 
-    def gradient(self, state: LinearState, obs: PyTree, action: Array) -> PyTree:
-        x = self.features(obs, state.spec)
-        if not isinstance(x, Active):
-            return super().gradient(state, obs, action)
-        return SparseGradient(x.index, action, x.scale(jnp.ones(x.index.shape, jnp.float32)))
+    def cells(self, state: LinearState, x: Active, action: Array) -> tuple[Array, Array]:
+        """Return a pair's indices into the flattened weights, and whether the pair exists."""
+        size, width = self.weights(state).shape
+        cells = clamped(x.index, size) * width + clamped(action, width)
+        return cells, self.features.within(x.index, size) & in_range(action, width)
 
     def change(self, state: LinearState, direction: Array) -> Array:
-        """Return what `apply` would add to the weights."""
+        """Return what a step along `direction` adds to the weights."""
         scales = self.features.step_scales(state.spec)
-        return self.step_size * (direction if scales is None else scales[:, None] * direction)
+        if scales is not None:
+            direction = jnp.repeat(scales, state.spec.num_actions) * direction
+        return self.step_size * direction
 
     def apply(self, state: LinearState, direction: Array, valid: Array | None = None) -> Any:
         moved = state.weights + self.change(state, direction)
@@ -112,30 +127,39 @@ class Linear(Q):
         """As `Q.learn`, but a sparse weight takes the mean over the rows that touch it."""
         if not self.features.sparse:
             return super().learn(state, obs, action, error, valid)
-        x = each(lambda one: self.features(one, state.spec), obs)
-        if action is None:
-            cells = x.index[:, :, None], jnp.arange(error.shape[1], dtype=jnp.int32)[None, None]
-        else:
-            cells = x.index, action[:, None]
-        shape = jnp.broadcast_shapes(*(index.shape for index in cells))
-        amount = x.scale(jnp.broadcast_to(error[:, None], shape))
-        touched = x.scale(jnp.ones(shape, jnp.float32)) != 0
-        touched = select(valid, touched, jnp.zeros(shape, bool)).astype(jnp.int32)
-        state, hits = _count_hits(state, cells, touched)
+
+        def touch(obs: PyTree, action: Array, error: Array, valid: Array) -> tuple[Array, ...]:
+            x = self.encode(state, obs)
+            cells, exists = self.cells(state, x, action)
+            touched = jnp.broadcast_to(both(exists, valid), cells.shape)
+            touched = touched if x.value is None else touched & (x.value != 0)
+            return cells, touched, x.scale(jnp.broadcast_to(error, cells.shape))
+
+        def touch_all(obs: PyTree, errors: Array, valid: Array) -> tuple[Array, ...]:
+            every = jnp.arange(len(errors), dtype=jnp.int32)
+            return jax.vmap(touch, (None, 0, 0, None), 1)(obs, every, errors, valid)
+
+        cells, touched, amount = (
+            each(touch_all, obs, error, valid)
+            if action is None
+            else each(touch, obs, action, error, valid)
+        )
+        state, hits = _count_hits(state, cells, touched.astype(jnp.int32))
         state, step_size = self._step_sizes(state, cells, hits)
         change = step_size * amount
         if len(error) > 1:
             change = change / hits.astype(jnp.float32)
-        change = jnp.where(touched > 0, change, 0)
-        return state._replace(weights=state.weights.at[cells].add(change, **_DROP))
+        return state._replace(
+            weights=put("add", state.weights, cells, jnp.where(touched, change, 0))
+        )
 
     def _step_sizes(self, state: LinearState, cells: Any, hits: Array) -> tuple[LinearState, Array]:
         if state.visits is None:
             return state, self.step_size
         new = hits.astype(jnp.uint32)
-        visits = jnp.minimum(state.visits[cells], ~new) + new  # Saturates and does not wrap.
+        visits = jnp.minimum(take(state.visits, cells), ~new) + new  # Saturates.
         step_size = hits.astype(jnp.float32) / visits.astype(jnp.float32) ** self.step_size.power
-        state = state._replace(visits=state.visits.at[cells].max(visits, **_DROP))
+        state = state._replace(visits=put("max", state.visits, cells, visits))
         return state, jnp.minimum(step_size, 1) / hits.shape[1]
 
 
@@ -155,22 +179,14 @@ class Table(Linear):
         super().__post_init__()
 
 
-_DROP: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
-
-
-def read(weights: Array, *index: Array) -> Array:
-    """Gather, with NaN for an index out of range where JAX would clamp it."""
-    return weights.at[index].get(mode="fill", fill_value=np.nan, wrap_negative_indices=False)
-
-
-def _count_hits(state: LinearState, cells: Any, touched: Array) -> tuple[LinearState, Array]:
+def _count_hits(state: LinearState, cells: Array, touched: Array) -> tuple[LinearState, Array]:
     """Return how many rows of the batch touch each of its cells."""
     if len(touched) == 1:
         return state, touched
-    scratch = jnp.zeros(state.weights.shape, jnp.int32) if state.hits is None else state.hits
-    scratch = scratch.at[cells].add(touched, **_DROP)
-    hits = scratch[cells]
+    scratch = jnp.zeros(state.weights.size, jnp.int32) if state.hits is None else state.hits
+    scratch = put("add", scratch, cells, touched)
+    hits = take(scratch, cells)
     if state.hits is None:
         return state, hits
     # The zeros depend on the read, or XLA would copy the scratch to keep both versions.
-    return state._replace(hits=scratch.at[cells].set(jnp.minimum(hits, 0), **_DROP)), hits
+    return state._replace(hits=put("set", scratch, cells, jnp.minimum(hits, 0))), hits

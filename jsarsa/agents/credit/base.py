@@ -14,7 +14,7 @@ class Step(NamedTuple):
     """A transition with its values worked out. Every field has a leading axis of environments.
 
     Attributes:
-        obs: s.
+        obs: s, as `q.encode` gives it.
         action: a.
         reward: r, less the average reward where there is one.
         discount: γ, or 0 where the episode terminated.
@@ -68,6 +68,14 @@ class Credit(Module):
     def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> PyTree:
         """Return the memory at the start of an episode."""
         return None
+
+    def owed(self, q: Q, q_state: Any, memory: PyTree, obs: PyTree) -> Array | None:
+        """Return the `[actions]` changes to one state's values that `memory` still holds back."""
+        return None
+
+    def settle(self, q: Q, q_state: Any, memory: PyTree) -> Any:
+        """Return the state of `q` with everything that is owed paid in."""
+        return q_state
 
     def update(self, q: Q, q_state: Any, memory: PyTree, step: Step) -> tuple[Any, PyTree]:
         """Return the new state of `q` and the new memory."""

@@ -63,7 +63,8 @@ class LambdaReturn(Credit):
                 f"rollout × num_envs = {self.rollout} × {num_envs}"
             )
         real, no = jnp.float32(0), jnp.bool(False)
-        entry = Entry(spec.example(), jnp.int32(0), real, real, real, real, real, no, no)
+        obs = q.encode(q_state, spec.example())
+        entry = Entry(obs, jnp.int32(0), real, real, real, real, real, no, no)
         return Rollout(zeros((self.rollout, num_envs), entry), jnp.int32(0), key_words(key))
 
     def update(self, q: Q, q_state: Any, memory: Rollout, step: Step) -> tuple[Any, Rollout]:

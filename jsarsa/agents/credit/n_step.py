@@ -37,7 +37,8 @@ class NStep(Credit):
     n: int = count(4, high=10_000)
 
     def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> Tail:
-        entry = Tail(spec.example(), jnp.int32(0), jnp.float32(0), jnp.float32(0), jnp.bool(False))
+        obs = q.encode(q_state, spec.example())
+        entry = Tail(obs, jnp.int32(0), jnp.float32(0), jnp.float32(0), jnp.bool(False))
         return zeros((num_envs, self.n), entry)
 
     def update(self, q: Q, q_state: Any, memory: Tail, step: Step) -> tuple[Any, Tail]:
@@ -61,7 +62,9 @@ def _extend(tail: Tail, step: Step) -> Tail:
     """Let every waiting pair take in `step`, which then replaces the oldest."""
     earned = tail.earned + tail.weight * (step.rest + step.continuation * step.reward)[:, None]
     weight = tail.weight * (step.continuation * step.discount)[:, None]
-    newest = Tail(step.obs, step.action, step.reward, step.discount, or_true(step.learns, step.ended))
+    newest = Tail(
+        step.obs, step.action, step.reward, step.discount, or_true(step.learns, step.ended)
+    )
     return jax.tree.map(
         lambda old, new: jnp.concatenate([old[:, 1:], new[:, None]], axis=1),
         tail._replace(earned=earned, weight=weight),

@@ -6,25 +6,44 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa.agents.credit import ledger
 from jsarsa.agents.credit.base import Credit, Step
-from jsarsa.core.batching import along, each, or_true, select, some, zeros
+from jsarsa.core.batching import drop_axis, each, select, some, zeros
 from jsarsa.core.checks import choice, number
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q, SparseGradient, add_gradient, share_of_mean
+from jsarsa.values.base import Q, share_of_mean
 from jsarsa.values.linear import Linear
 
 
 class TraceMemory(NamedTuple):
-    """For each environment: its trace, and the γλ still to be applied to it (0 after an end)."""
+    """For each environment: its trace, and what the last step left for the next.
+
+    `decay` is γλ, or 0 after an episode's end. A sparse q in one environment keeps its trace
+    as a `Ledger`.
+    """
 
     trace: PyTree
     decay: Array
     bootstrap: Array
 
 
+def _is_sparse(q: Q) -> bool:
+    return isinstance(q, Linear) and q.features.sparse
+
+
 class BackwardView(Credit):
     lambda_: Number = number(0.9, 0, 1, schedule=True)
+
+    def advance(
+        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, x: PyTree, seen: PyTree
+    ) -> tuple[PyTree, PyTree]:
+        """Return one environment's new trace, and the direction in which it moves the weights.
+
+        `x` is ∇q(s, a), or zero if the pair is not to learn. For a sparse q, `seen` marks the
+        weights of every action in s.
+        """
+        raise NotImplementedError
 
     def check(self, q: Q) -> None:
         if isinstance(q, Linear) and q.counts_visits:
@@ -33,21 +52,54 @@ class BackwardView(Credit):
                 "were not visited in that step; give a number or a schedule as the step size"
             )
 
-    def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> PyTree:
-        return zeros((num_envs,), TraceMemory(q_state.weights, jnp.float32(0), jnp.float32(0)))
+    def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> TraceMemory:
+        memory = zeros((num_envs,), TraceMemory(q_state.weights, jnp.float32(0), jnp.float32(0)))
+        return (
+            memory._replace(trace=ledger.start(q_state))
+            if _is_sparse(q) and num_envs == 1
+            else memory
+        )
 
-    def advance(self, q: Q, q_state: Any, memory: Any, step: Step) -> tuple[PyTree, PyTree]:
-        """Return one environment's new trace, and the direction in which it moves the weights."""
-        raise NotImplementedError
+    def owed(self, q: Q, q_state: Any, memory: TraceMemory, obs: PyTree) -> Array | None:
+        return ledger.owed(memory.trace, obs) if isinstance(memory.trace, ledger.Ledger) else None
 
-    def next_decay(self, step: Step) -> Array:
-        return jnp.where(step.ended, 0, step.discount * self.lambda_)
+    def settle(self, q: Q, q_state: Any, memory: TraceMemory) -> Any:
+        if not isinstance(memory.trace, ledger.Ledger):
+            return q_state
+        return q_state._replace(weights=ledger.settled(q_state.weights, memory.trace)[0])
 
-    def update(self, q: Q, q_state: Any, memory: Any, step: Step) -> tuple[Any, PyTree]:
-        trace, directions = each(lambda m, s: self.advance(q, q_state, m, s), memory, step)
+    def update(self, q: Q, q_state: Any, memory: TraceMemory, step: Step) -> tuple[Any, PyTree]:
+        update = self._lazily if isinstance(memory.trace, ledger.Ledger) else self._densely
+        q_state, trace = update(q, q_state, memory, step)
+        left = jnp.where(step.ended, 0, step.discount * self.lambda_), step.bootstrap
+        return q_state, TraceMemory(trace, *select(step.valid, left, memory[1:]))
+
+    def _densely(self, q: Any, q_state: Any, memory: TraceMemory, step: Step) -> tuple[Any, PyTree]:
+        def advance(memory: TraceMemory, step: Step) -> tuple[PyTree, PyTree]:
+            if _is_sparse(q):
+                rows, x, seen = ledger.active_rows(q, q_state, step)
+                blank = jnp.zeros_like(q.weights(q_state))
+                x, seen = (
+                    blank.at[rows].add(part.astype(jnp.float32)).ravel() for part in (x, seen)
+                )
+                return self.advance(q, q_state, memory, step, x, seen > 0)
+            x = q.gradient(q_state, step.obs, step.action)
+            x = select(step.learns, x, jax.tree.map(jnp.zeros_like, x))
+            return self.advance(q, q_state, memory, step, x, None)
+
+        trace, directions = each(advance, memory, step)
         direction = jax.tree.map(lambda d: share_of_mean(d, step.valid).sum(0), directions)
-        updated = TraceMemory(trace, self.next_decay(step), step.bootstrap)
-        return q.apply(q_state, direction, some(step.valid)), select(step.valid, updated, memory)
+        return q.apply(q_state, direction, some(step.valid)), select(
+            step.valid, trace, memory.trace
+        )
+
+    def _lazily(self, q: Any, q_state: Any, memory: TraceMemory, step: Step) -> tuple[Any, PyTree]:
+        left, step = drop_axis((memory._replace(trace=None), step))
+
+        def advance(trace: PyTree, x: PyTree, seen: PyTree) -> tuple[PyTree, PyTree]:
+            return self.advance(q, q_state, left._replace(trace=trace), step, x, seen)
+
+        return ledger.update(q, q_state, memory.trace, step, advance)
 
 
 class Traces(BackwardView):
@@ -63,33 +115,27 @@ class Traces(BackwardView):
 
     def check(self, q: Q) -> None:
         super().check(q)
-        if self.kind != "accumulating" and not (isinstance(q, Linear) and q.features.sparse):
+        if self.kind != "accumulating" and not _is_sparse(q):
             raise ValueError(
                 f"{self.kind} traces need features that are on or off, as in a Table or "
                 'TileCoding; use kind="accumulating"'
             )
 
-    def mark(self, trace: PyTree, gradient: PyTree, learns: Array | None) -> PyTree:
+    def advance(
+        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, x: PyTree, seen: PyTree
+    ) -> tuple[PyTree, PyTree]:
+        decay = memory.decay * step.continuation
         if self.kind == "accumulating":
-            return add_gradient(trace, gradient, _share(learns))
-        rows, action, value = gradient
-        taken = jnp.arange(trace.shape[1], dtype=jnp.int32)[None] == action
-        kept = trace[rows] if self.kind == "replacing" else 0
-        marked = jnp.where(taken, value[:, None], kept)
-        # A row that is not to change is sent past the end, where the write is dropped.
-        rows = jnp.where((value != 0) & or_true(learns, action), rows, len(trace))
-        return trace.at[rows].set(marked, mode="drop", wrap_negative_indices=False)
-
-    def advance(self, q: Q, q_state: Any, memory: Any, step: Step) -> tuple[PyTree, PyTree]:
-        gradient = q.gradient(q_state, step.obs, step.action)
-        trace = _scaled(memory.trace, memory.decay * step.continuation)
-        trace = self.mark(trace, gradient, step.learns)
+            trace = _combine(decay, memory.trace, 1.0, x)
+        else:
+            replaced = seen if self.kind == "clearing" else jax.tree.map(lambda x: x != 0, x)
+            trace = jax.tree.map(
+                lambda r, x, z: jnp.where(r, x, decay * z), replaced, x, memory.trace
+            )
         if step.baseline is None:
-            return trace, _scaled(trace, step.error)
+            return trace, jax.tree.map(lambda z: step.error.astype(z.dtype) * z, trace)
         # Earlier pairs learn from target − baseline, and this one from target − value.
-        direction = _scaled(trace, step.target - step.baseline)
-        own = _share(step.learns) * (step.baseline - step.value)
-        return trace, add_gradient(direction, gradient, own)
+        return trace, _combine(step.target - step.baseline, trace, step.baseline - step.value, x)
 
 
 class TrueOnline(BackwardView):
@@ -107,19 +153,20 @@ class TrueOnline(BackwardView):
                 f"{type(q).__name__} is not; use Traces"
             )
 
-    def advance(self, q: Any, q_state: Any, memory: Any, step: Step) -> tuple[PyTree, PyTree]:
-        x, share = q.gradient(q_state, step.obs, step.action), _share(step.learns)
-        effect = q_state._replace(weights=q.change(q_state, memory.trace))
-        overlap = q.value(effect, step.obs, step.action)
-        carried = memory.decay * add_gradient(memory.trace, x, -share * overlap)
+    def advance(
+        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, x: PyTree, seen: PyTree
+    ) -> tuple[PyTree, PyTree]:
+        pairs = zip(jax.tree.leaves(memory.trace), jax.tree.leaves(x), strict=True)
+        overlap = sum((q.change(q_state, z) * x).sum() for z, x in pairs)
+        carried = _combine(memory.decay, memory.trace, -memory.decay * overlap, x)
         revision = step.rest + step.continuation * step.target - memory.bootstrap
-        direction = add_gradient(revision * carried, x, share * step.error)
-        return add_gradient(step.continuation * carried, x, share), direction
+        return _combine(step.continuation, carried, 1.0, x), _combine(
+            revision, carried, step.error, x
+        )
 
 
-def _share(learns: Array | None) -> Any:
-    return 1.0 if learns is None else learns.astype(jnp.float32)
+def _combine(a: Any, first: PyTree, b: Any, second: PyTree) -> PyTree:
+    def combine(x: Array, y: Array) -> Array:
+        return jnp.asarray(a, x.dtype) * x + jnp.asarray(b, x.dtype) * y
 
-
-def _scaled(tree: PyTree, factor: Array) -> PyTree:
-    return jax.tree.map(lambda leaf: factor.astype(leaf.dtype) * leaf, tree)
+    return jax.tree.map(combine, first, second)

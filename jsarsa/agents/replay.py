@@ -1,0 +1,174 @@
+"""Learning from given transitions, with every change laid open."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jsarsa.agents.base import Agent
+from jsarsa.core.module import PyTree
+from jsarsa.core.spec import MAX_CELLS, Discrete, Spec
+from jsarsa.core.types import Transition
+
+
+class Change(NamedTuple):
+    obs: PyTree
+    action: int
+    before: float
+    after: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Replay:
+    """The record of `replay`. Printing it gives a line for each step.
+
+    Attributes:
+        state: The agent's state after the last transition.
+        target: `[steps]` one-step targets.
+        value: `[steps]` q(s, a) before each update.
+        td_error: `[steps]`, their difference.
+        watched: The observations whose values were followed, along a leading axis.
+        values: `[steps + 1, watched, actions]`: their values at first, and after each step.
+    """
+
+    state: Any
+    target: np.ndarray
+    value: np.ndarray
+    td_error: np.ndarray
+    watched: PyTree
+    values: np.ndarray
+
+    def changes(self, step: int) -> list[Change]:
+        """Return the watched values that the transition at index `step` changed."""
+        before, after = self.values[:-1][step], self.values[1:][step]
+
+        def change(row: int, action: int) -> Change:
+            obs = jax.tree.map(lambda leaf: leaf[row].tolist(), self.watched)
+            return Change(obs, action, float(before[row, action]), float(after[row, action]))
+
+        return [change(*cell) for cell in np.argwhere(before != after).tolist()]
+
+    def __str__(self) -> str:
+        lines = []
+        for step, (target, error) in enumerate(zip(self.target, self.td_error, strict=True)):
+            changes = [
+                f"Q({s}, {a}) {old:.5g} -> {new:.5g}" for s, a, old, new in self.changes(step)
+            ]
+            shown = changes if len(changes) <= 6 else [*changes[:5], f"{len(changes) - 5} more"]
+            lines.append(
+                f"{step}: target {target:.5g}, error {error:.5g}; {', '.join(shown) or 'no change'}"
+            )
+        return "\n".join(lines)
+
+
+def replay(
+    agent: Agent, state: Any, transitions: Transition | Sequence[Transition], *, watch: Any = None
+) -> Replay:
+    """Update `agent` with one environment's transitions in order, and record what each did.
+
+    Args:
+        agent: Any agent.
+        state: Its state, made with `num_envs=1`.
+        transitions: A list, or one `Transition` of arrays along time. A missing `next_action`
+            is taken from the transition that follows.
+        watch: The observations to follow, along a leading axis. By default, those in
+            `transitions`.
+    """
+    spec = state.spec
+    batch = _as_columns(transitions, spec)
+    _check_ranges(batch, spec)
+    if agent.uses_next_action:
+        batch = _with_next_actions(batch)
+    watched = (
+        _distinct(batch.obs)
+        if watch is None
+        else jax.tree.map(lambda _, x: np.asarray(x), spec.obs, watch)
+    )
+    size = len(batch.action) * len(jax.tree.leaves(watched)[0]) * spec.num_actions
+    if size > MAX_CELLS:
+        raise ValueError(f"the record would hold {size:,} values; follow fewer with watch=")
+    state, info, values = _replay(agent, state, batch, watched)
+    return Replay(
+        state,
+        *map(np.asarray, (info.target, info.value, info.td_error)),
+        watched,
+        np.asarray(values),
+    )  # type: ignore[call-arg]
+
+
+@jax.jit
+def _replay(agent: Agent, state: Any, batch: Transition, watched: PyTree) -> tuple[Any, Any, Any]:
+    values = jax.vmap(agent.values, (None, 0))
+
+    def update(state: Any, transition: Transition) -> tuple[Any, Any]:
+        state, info = agent.update(state, transition)
+        return state, (info, values(state, watched))
+
+    first = values(state, watched)
+    state, (info, later) = jax.lax.scan(update, state, batch)
+    return state, info, jax.numpy.concatenate([first[None], later])
+
+
+_MISSING = np.iinfo(np.int32).min
+
+
+def _as_columns(transitions: Any, spec: Spec) -> Transition:
+    if not isinstance(transitions, Transition):
+        if not len(transitions):
+            raise ValueError("replay needs at least one transition")
+        legal = np.ones(spec.num_actions, bool)
+        usual = {"next_action": _MISSING, "mask": legal, "next_mask": legal, "valid": True}
+        columns = {}
+        for name, column in zip(Transition._fields, zip(*transitions, strict=True), strict=True):
+            if name.endswith("obs"):
+                columns[name] = jax.tree.map(lambda _, *rows: np.array(rows), spec.obs, *column)
+            elif any(value is not None for value in column):
+                columns[name] = np.array([usual[name] if x is None else x for x in column])
+        return Transition(**columns)
+    steps = len(np.atleast_1d(transitions.action))
+
+    def column(name: str, value: Any) -> Any:
+        if name.endswith("obs"):
+            return jax.tree.map(lambda _, leaf: np.asarray(leaf), spec.obs, value)
+        array = np.asarray(value)
+        return None if value is None else array if array.ndim else np.full(steps, value)
+
+    return Transition(*map(column, Transition._fields, transitions))
+
+
+def _check_ranges(batch: Transition, spec: Spec) -> None:
+    columns = [("action", batch.action, spec.num_actions)]
+    if batch.next_action is not None:
+        given = np.where(batch.next_action == _MISSING, 0, batch.next_action)
+        columns.append(("next_action", given, spec.num_actions))
+    for name in ("obs", "next_obs"):
+        for space, leaf in zip(spec.spaces, jax.tree.leaves(getattr(batch, name)), strict=True):
+            if isinstance(space, Discrete):
+                columns.append((name, leaf, np.array(space.size)))  # type: ignore[arg-type]
+    for name, values, size in columns:
+        if (wrong := np.argwhere(np.atleast_1d((values < 0) | (values >= size)))).size:
+            step = wrong[0][0]
+            raise ValueError(
+                f"transition {step} has {name} = {np.atleast_1d(values)[step]}, but the spec "
+                f"allows 0 to {size - 1}"
+            )
+
+
+def _with_next_actions(batch: Transition) -> Transition:
+    given = np.full(len(batch.action), _MISSING) if batch.next_action is None else batch.next_action
+    following = np.where(batch.truncated, _MISSING, np.append(batch.action[1:], _MISSING))
+    for now, then in zip(*map(jax.tree.leaves, (batch.obs, batch.next_obs)), strict=True):
+        following[:-1][(now[1:] != then[:-1]).any(tuple(range(1, now.ndim)))] = _MISSING
+    actions = np.where(given != _MISSING, given, np.where(batch.terminated, 0, following))
+    if (actions == _MISSING).any():
+        step = (actions == _MISSING).argmax()
+        raise ValueError(f"transition {step} needs a next_action: nothing that follows it shows a'")
+    return batch._replace(next_action=actions)
+
+
+def _distinct(obs: PyTree) -> PyTree:
+    rows = np.concatenate([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(obs)], axis=1)
+    first = np.unique(rows, axis=0, return_index=True)[1]
+    return jax.tree.map(lambda leaf: leaf[first], obs)

@@ -1,0 +1,85 @@
+"""Reads and writes of flat tables, which stay flat under `vmap`.
+
+JAX batches an indexed access by building vectors of coordinates, and on a CPU that costs more
+than the access. Here a batch of tables is treated as one longer table instead. A table is a
+1-D array of rows of `width` elements, or of single elements; indices must be in range.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa.core.batching import along
+
+_TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+def take(table: Array, index: Array, width: int | None = None) -> Array:
+    """Return the elements at `index`, or the rows if `width` is given."""
+    rows = _batchable(_read, width or 1)(table, index)
+    return rows if width else rows[..., 0]
+
+
+def put(operation: str, table: Array, index: Array, values: Array) -> Array:
+    """Apply `"add"`, `"set"` or `"max"` to elements, or to rows if `values` has one more axis."""
+    rows = values if values.ndim > index.ndim else values[..., None]
+    return _batchable(_write, rows.shape[-1], operation)(table, index, rows)
+
+
+def stored(array: Array) -> Array:
+    """Make XLA compute `array` once, and not again inside each kernel that uses it."""
+    return jax.lax.optimization_barrier(array)
+
+
+def clamped(index: Array, size: int) -> Array:
+    """Bring any index into range with one comparison; negative ones become the last."""
+    return jnp.minimum(jnp.asarray(index).astype(jnp.uint32), size - 1).astype(jnp.int32)
+
+
+def _rows(table: Array, width: int) -> Array:
+    return table if width == 1 else table.reshape(-1, width)
+
+
+def _read(width: int, table: Array, index: Array) -> Array:
+    if index.size == 1:
+        start = [index.reshape(()) * width]
+        rows = jax.lax.dynamic_slice(table, start, [width], allow_negative_indices=False)
+    else:
+        rows = _rows(table, width).at[index].get(**_TRUSTED)
+    return rows.reshape(*index.shape, width)
+
+
+def _write(width: int, operation: str, table: Array, index: Array, rows: Array) -> Array:
+    if index.size > 1:
+        places = _rows(table, width).at[index]
+        return getattr(places, operation)(rows[..., 0] if width == 1 else rows, **_TRUSTED).ravel()
+    combine = {"add": jnp.add, "set": lambda old, new: new, "max": jnp.maximum}[operation]
+    new, start = combine(_read(width, table, index), rows).ravel(), [index.reshape(()) * width]
+    return jax.lax.dynamic_update_slice(table, new, start, allow_negative_indices=False)
+
+
+@cache
+def _batchable(access: Callable[..., Array], width: int, *options: str) -> Callable[..., Array]:
+    plain, writes = partial(access, width, *options), access is _write
+    fast: Any = jax.custom_batching.custom_vmap(lambda *arguments: plain(*arguments))
+
+    @fast.def_vmap
+    def batched(size: int, is_batched: list[bool], *arguments: Array) -> tuple[Array, bool]:
+        if not (writes or is_batched[0]):
+            return fast(*arguments), True
+        pairs = zip(arguments, is_batched, strict=True)
+        table, index, *rest = (x if b else jnp.broadcast_to(x, (size, *x.shape)) for x, b in pairs)
+        if table.size >= 2**31:
+            return jax.vmap(plain)(table, index, *rest), True
+        offsets = jnp.arange(size, dtype=jnp.int32) * (table.shape[1] // width)
+        result = fast(table.ravel(), index + along(offsets, index), *rest)
+        return result.reshape(table.shape) if writes else result, True
+
+    # `custom_vmap` has no reverse mode, so derivatives take the plain route.
+    function: Any = jax.custom_jvp(lambda *arguments: fast(*arguments))
+    function.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
+    return function

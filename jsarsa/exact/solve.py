@@ -1,0 +1,73 @@
+"""The exact values that Sarsa converges to."""
+
+from typing import Any
+
+import numpy as np
+
+from jsarsa.core.checks import check_number, check_probabilities
+from jsarsa.core.environment import require_compiled
+from jsarsa.core.types import AverageReward
+from jsarsa.envs.finite import Finite
+
+
+def solve(env: Any, discount: Any = 1.0, *, epsilon: float = 0.0, policy: Any = None) -> np.ndarray:
+    """Return exact `[states, actions]` action values in float64. Time limits are ignored.
+
+    Illegal actions are NaN. A problem with no finite answer raises ValueError.
+
+    Args:
+        env: A finite environment.
+        discount: γ, or `AverageReward()` for differential values, which are zero on average
+            over the start states.
+        epsilon: Solve for the best ε-greedy policy; 0 gives the optimal values.
+        policy: In place of the best policy: `[actions]` or `[states, actions]` probabilities.
+    """
+    return _solution(env, discount, epsilon, policy)[0]
+
+
+def expected_return(
+    env: Any, discount: Any = 1.0, *, epsilon: float = 0.0, policy: Any = None
+) -> float:
+    """Return what the policy of `solve` earns from the start; with `AverageReward`, per step."""
+    return _solution(env, discount, epsilon, policy)[1]
+
+
+def _solution(env: Any, discount: Any, epsilon: float, policy: Any) -> tuple[np.ndarray, float]:
+    from jsarsa.exact import algorithms  # SciPy is slow to import.
+    from jsarsa.exact.model import Model
+
+    require_compiled(env, "solve")
+    if not isinstance(env, Finite):
+        raise TypeError(f"solve needs a table of outcomes, which {type(env).__name__} lacks")
+    epsilon = check_number("epsilon", epsilon, 0, 1)
+    if policy is not None and epsilon:
+        raise ValueError("give either epsilon, for the best ε-greedy policy, or a policy")
+    model = Model(env.outcomes)
+    given = None if policy is None else _checked_policy(policy, model.legal)
+    if isinstance(discount, AverageReward):
+        q, earned = algorithms.differential_values(
+            model,
+            lambda q: model.epsilon_greedy(model.best(q), epsilon) if given is None else given,
+        )
+    else:
+        discount = check_number("discount", discount, 0, 1)
+        if given is None:
+            values = algorithms.best_values(model, discount, epsilon)
+        else:
+            values = model.evaluate(given, discount)
+        q, earned = model.backup(values, discount), float(model.start @ values)
+    mask = env.outcomes.mask
+    return q if mask is None else np.where(np.reshape(mask, q.shape), q, np.nan), earned
+
+
+def _checked_policy(policy: Any, legal: np.ndarray) -> np.ndarray:
+    """Rescale over the legal actions, as `Fixed` does."""
+    table = np.asarray(policy, float)
+    if table.shape not in (legal.shape, legal.shape[1:]):
+        raise ValueError(
+            f"policy has shape {table.shape}; it needs {legal.shape} or {legal.shape[1:]}"
+        )
+    check_probabilities("policy", table)
+    weights = table * legal
+    weights = np.where(weights.any(1, keepdims=True), weights, legal)
+    return weights / weights.sum(1, keepdims=True)

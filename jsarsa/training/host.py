@@ -1,0 +1,172 @@
+"""Advancing runs whose environments are stepped in Python."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsarsa.agents.base import Agent
+from jsarsa.core.batching import both, drop_axis, each, zeros
+from jsarsa.core.checks import count, part
+from jsarsa.core.environment import HostEnvironment, HostStep, standardized
+from jsarsa.core.module import Module, static
+from jsarsa.core.random import Stream
+from jsarsa.core.types import TimeStep
+from jsarsa.training.archive import to_numpy
+from jsarsa.training.budget import Plan, segment_length
+from jsarsa.training.interaction import Episode, absorb, choose
+from jsarsa.training.loop import Draws, LoopState
+from jsarsa.training.programs import Run, Settings, start_run
+from jsarsa.training.recorders import Recorder
+from jsarsa.training.runner import Runner, stack_settings
+
+
+class HostLoop(Module):
+    """The counterpart of `Loop`. Its state has no `env`, and its episodes start in `_begin`."""
+
+    agent: Agent = part(Agent)
+    env: HostEnvironment = static()
+    num_envs: int = count(1)
+
+    def init(self, key: Array, agent_state: Any = None) -> LoopState:
+        (agent_key, stream_key), spec = jax.random.split(key), self.env.spec
+        if agent_state is None:
+            agent_state = self.agent.init(agent_key, spec, self.num_envs)
+        mask = jnp.ones(spec.num_actions, bool) if self.env.masked else None
+        blank = zeros((self.num_envs,), standardized(TimeStep(spec.example(), mask=mask), spec))
+        words = jax.random.bits(stream_key, (2, self.num_envs), jnp.uint32)
+        episode = Episode.start(self.agent, blank, watched=True)
+        return LoopState(agent_state, None, episode, Stream.start(tuple(words)))
+
+
+def _draws(stream: Stream) -> Draws:
+    return drop_axis(Draws.ahead(stream, 1))
+
+
+def _seeds(settings: Settings, recorder: Recorder, setting: Array, run: Run) -> Array:
+    return _draws(run.loop.stream).reset[0]
+
+
+def _begin(
+    settings: Settings, recorder: Recorder, setting: Array, run: Run, first: HostStep
+) -> Any:
+    agent, state = settings.at(setting).agent, run.loop
+    learned, episode = agent.restart(state.agent), Episode.start(agent, first.outcome, watched=True)
+    state = LoopState(learned, None, episode, state.stream.advance(1))
+    action = choose(agent, learned, episode, _draws(run.loop.stream).action)
+    return (state, recorder.begin(run.log), action), run.log
+
+
+def _step(
+    settings: Settings, recorder: Recorder, setting: Array, carry: Any, seen: HostStep
+) -> Any:
+    (state, tally, action), agent = carry, settings.at(setting).agent
+    draws, valid = _draws(state.stream), both(seen.real, recorder.active(tally))
+    learned, episode, log = absorb(
+        agent, state.agent, state.episode, action, seen.outcome, draws.next_action, valid
+    )
+    episode = episode._replace(obs=seen.obs, mask=seen.mask)
+    action = choose(agent, learned, episode, draws.action)
+    return (
+        LoopState(learned, None, episode, state.stream.advance(1)),
+        recorder.record(tally, log),
+        action,
+    )
+
+
+def _end_segment(
+    settings: Settings, recorder: Recorder, setting: Array, carry: Any, log: Any, counts: Any
+) -> Any:
+    (state, tally, action), (transitions, point, closes) = carry, counts
+    epsilon = settings.at(setting).agent.epsilon(state.agent)
+    log = recorder.close(recorder.end(log, tally, transitions), point, closes, epsilon)
+    active = recorder.active(recorder.begin(log))
+    return (state, recorder.begin(log), action), log, True if active is None else active.any()
+
+
+def _start(settings: Settings, recorder: Recorder, setting: Array, key: Array, *rest: Any) -> Run:
+    return start_run(settings, recorder, key, setting, *rest)
+
+
+@partial(jax.jit, static_argnums=0)
+def _for_runs(function: Callable[..., Any], shared: Any, *runs: Any) -> Any:
+    return each(partial(function, *shared), *runs)
+
+
+@lru_cache(maxsize=32)
+def _flat_step(fixed: Any, carried: Any, seen: Any) -> Callable[..., Any]:
+    """`_step` on lists of arrays, since walking the pytrees would cost as much as the step."""
+
+    def step(*leaves: list[Array]) -> list[Array]:
+        (shared, setting), carry, shown = map(jax.tree.unflatten, (fixed, carried, seen), leaves)
+        return jax.tree.leaves(_for_runs(_step, shared, setting, carry, shown))
+
+    return jax.jit(step, donate_argnums=1)
+
+
+class HostRunner(Runner):
+    """Takes the arguments of `CompiledRunner`. Saved runs start new episodes."""
+
+    def __init__(
+        self,
+        loops: Sequence[HostLoop],
+        recorder: Recorder,
+        key: Array,
+        setting: np.ndarray,
+        seed: np.ndarray,
+        *,
+        agents: Any = None,
+        saved: Run | None = None,
+    ) -> None:
+        self.env, self.shape = loops[0].env, (len(seed), loops[0].num_envs)
+        self.fixed = jax.device_put(((stack_settings(loops), recorder), setting.astype(np.int32)))
+        if saved is None:
+            keys = jnp.broadcast_to(key, (len(seed), *key.shape))
+            saved = _for_runs(_start, *self.fixed, keys, seed.astype(np.uint32), agents)
+        self.copies = self.env.open(len(seed) * loops[0].num_envs)
+        seeds = np.asarray(_for_runs(_seeds, *self.fixed, saved)).ravel().tolist()
+        first = self._by_run(self.copies.reset(seeds))
+        self.carry, self.log = _for_runs(_begin, *self.fixed, saved, first)
+
+    def _by_run(self, seen: HostStep) -> HostStep:
+        seen = seen if self.env.is_vector else seen._replace(real=None)  # type: ignore[arg-type]
+        return jax.tree.map(lambda leaf: leaf.reshape(self.shape + leaf.shape[1:]), seen)
+
+    def advance(self, plan: Plan) -> None:
+        segment = segment_length(self.shape[1])
+        for piece in range(plan.pieces):
+            for left in range(plan.batches[piece], 0, -segment):
+                transitions = self._take_steps(min(left, segment))
+                closes = plan.closes[piece] and left <= segment
+                marks = (np.full(self.shape[0], mark) for mark in (plan.point[piece], closes))
+                self.carry, self.log, busy = _for_runs(
+                    _end_segment, *self.fixed, self.carry, self.log, (transitions, *marks)
+                )
+                if not np.any(busy):
+                    return
+
+    def _take_steps(self, steps: int) -> np.ndarray:
+        """Return each run's number of real transitions."""
+        (fixed, fixed_tree), (carry, carry_tree) = map(jax.tree.flatten, (self.fixed, self.carry))
+        transitions, step = np.full(self.shape[0], steps * self.shape[1], np.int32), None
+        for _ in range(steps):
+            seen = self._by_run(self.copies.step(np.asarray(carry[-1]).ravel()))
+            shown, seen_tree = jax.tree.flatten(seen)
+            step = step or _flat_step(fixed_tree, carry_tree, seen_tree)
+            carry = step(fixed, carry, shown)
+            if seen.real is not None:
+                transitions -= (~seen.real).sum(1, dtype=np.int32)
+        self.carry = carry_tree.unflatten(carry)
+        return transitions
+
+    def read(self, select: Callable[[Run], Any]) -> Any:
+        return jax.tree.map(
+            lambda leaf: to_numpy(leaf).copy(), select(Run(self.carry[0], self.log))
+        )
+
+    def close(self) -> None:
+        self.copies.close()

@@ -1,0 +1,122 @@
+"""What `train` returns."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jsarsa.agents.base import Agent
+from jsarsa.core.module import PyTree
+from jsarsa.core.spec import check_size
+from jsarsa.training.evaluation import Frozen, evaluate
+from jsarsa.training.job import Outcome
+
+
+class Result:
+    """Learning curves and trained agents.
+
+    Curves are NumPy arrays of `[runs, episodes]`, or of `[runs, points]` means over windows
+    after `steps=`. NaN marks an episode that was not finished, or a window in which none ended.
+
+    Attributes:
+        returns: The undiscounted return of an episode.
+        lengths: Its number of steps.
+        reward_rate: The reward per step.
+        td_error: The root mean square of δ; None after `episodes=`, like the next three.
+        mean_q: The mean of q(s, a) over the pairs visited.
+        epsilon: ε at each window's end.
+        steps: `[points]`, the step at which each window ends.
+        diverged: `[runs]`, true where values stopped being finite.
+        cut: `[runs]`, true where `max_steps` ended a run early.
+        evaluations: `[runs, evaluations]` mean greedy returns, from `evaluate_every`.
+        evaluation_steps: The steps at which those were measured.
+    """
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome, budget, curves = outcome, outcome.job.budget, outcome.curves
+        self.agent, self.env = outcome.job.loops[0].agent, outcome.job.loops[0].env
+        self.returns, self.lengths = curves["returns"], curves["lengths"]
+        self.reward_rate = (
+            curves["reward_rate"] if budget.episodes is None else self.returns / self.lengths
+        )
+        self.td_error, self.mean_q, self.epsilon = map(
+            curves.get, ("td_error", "mean_q", "epsilon")
+        )
+        self.steps = budget.ends * budget.num_envs if budget.episodes is None else None
+        self.diverged, self.cut = outcome.diverged, outcome.cut
+        self.evaluation_steps = np.array(list(outcome.evaluations), np.int64)
+        means = np.array(list(outcome.evaluations.values()), np.float32)
+        self.evaluations = means.reshape(-1, len(self.returns)).T
+
+    def __repr__(self) -> str:
+        runs, points = self.returns.shape
+        length = f"{points:,} episodes" if self.steps is None else f"{self.steps[-1]:,} steps"
+        failures = f"{self.diverged.sum()} diverged, {self.cut.sum()} cut"
+        return f"<Result: {runs:,} runs of {length}, {failures}>"
+
+    @cached_property
+    def state(self) -> Any:
+        """The agents' states, with a leading axis of runs."""
+        return jax.device_put(self._outcome.runs.loop.agent)
+
+    def run_state(self, run: int = 0) -> Any:
+        """Return one run's state, for the agent's own methods."""
+        return jax.device_put(jax.tree.map(lambda x: x[run], self._outcome.runs.loop.agent))
+
+    def q_values(self) -> np.ndarray:
+        """Return `[runs, states, actions]` action values, on a finite environment."""
+        spec = self.env.spec
+        if spec.num_states is None:
+            raise ValueError("q_values needs Discrete observations; use agent.values(state, obs)")
+        check_size("q_values", spec.num_states * spec.num_actions)
+        return np.array(_all_values(self.agent, self.state))
+
+    def evaluate(
+        self,
+        key: jax.Array,
+        episodes: int = 100,
+        *,
+        greedy: bool = True,
+        max_steps: int | None = None,
+    ) -> np.ndarray:
+        """Return `[runs, episodes]` returns of new episodes, with no learning.
+
+        Args:
+            key: Decides the episodes.
+            episodes: The number for each run.
+            greedy: Take the best action, with ties broken at random; else follow the policy.
+            max_steps: Where an episode is cut, with a warning. By default 10,000 steps, or the
+                number of states or the time limit if that is more.
+        """
+        return evaluate(self._outcome, key, episodes, greedy=greedy, max_steps=max_steps)
+
+    def policy(self, run: int = 0, *, greedy: bool = True) -> Callable[..., Any]:
+        """Return one run's agent as a function `policy(key, obs, mask=None) -> action`.
+
+        It is pure and can be traced, unless the environment is a host one: then it takes and
+        returns that environment's own observations and actions.
+        """
+        frozen = Frozen(self.agent, greedy, self._outcome.job.budget.num_envs, 1)
+        policy = partial(_act, frozen, frozen.restart(self.run_state(run)))
+        return self.env.wrap_policy(policy) if self._outcome.job.on_host else policy
+
+
+@jax.jit
+def _act(agent: Agent, state: Any, key: jax.Array, obs: PyTree, mask: Any = None) -> jax.Array:
+    return agent.act(key, state, obs, mask)
+
+
+@jax.jit
+def _all_values(agent: Agent, states: Any) -> jax.Array:
+    spec = states.spec
+
+    def table(state: Any) -> jax.Array:
+        indices = jnp.arange(spec.num_states, dtype=jnp.int32)
+        return jax.lax.map(
+            lambda i: agent.values(state, spec.observation(i)), indices, batch_size=1024
+        )
+
+    return jax.lax.map(table, states)

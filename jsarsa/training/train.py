@@ -1,0 +1,120 @@
+"""The front door."""
+
+import dataclasses
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
+
+import jax
+import numpy as np
+
+from jsarsa.agents.base import Agent
+from jsarsa.core.checks import check_count, check_key, check_number
+from jsarsa.training.archive import fill, named, to_numpy
+from jsarsa.training.checkpoints import Checkpoint
+from jsarsa.training.driver import Hook, execute
+from jsarsa.training.evaluation import evaluation_hook
+from jsarsa.training.job import MAX_RUNS, Job, make_budget, make_loop, warn_of_failures
+from jsarsa.training.progress import progress_bar
+from jsarsa.training.result import Result
+
+
+def train(
+    agent: Agent,
+    env: Any,
+    key: jax.Array,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    runs: int | None = None,
+    num_envs: int | None = None,
+    window: int | None = None,
+    max_steps: int | None = None,
+    start: Any = None,
+    evaluate_every: int | None = None,
+    evaluate_episodes: int = 10,
+    callback: Callable[[Result], Any] | None = None,
+    callback_every: int | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+    checkpoint_seconds: float = 60.0,
+    progress: bool = True,
+) -> Result:
+    """Train independent copies of `agent`, on all cores or devices.
+
+    Args:
+        agent: What learns.
+        env: An `Environment`, or what `from_gymnasium` returns.
+        key: With a run's number, decides everything random in that run.
+        episodes: The episodes of each run, shared evenly among its environments.
+        steps: In place of `episodes`: each run's transitions, rounded up to whole batches.
+        runs: The number of independent agents; 1, or that of `start`.
+        num_envs: The environments that feed each agent; 1, or that of `start` or of a vector
+            environment.
+        window: The steps that each point of a curve covers; a hundredth of `steps`.
+        max_steps: Ends and marks a run that has not finished its `episodes`. By default it
+            allows 10,000 steps an episode, and 10 million more.
+        start: A `Result`, whose runs go on exactly where they stopped, with their own random
+            streams; or an agent's state, which starts new episodes.
+        evaluate_every: The steps between greedy evaluations, which never change the training.
+        evaluate_episodes: The episodes of each evaluation.
+        callback: Called with the result so far. A true return value stops the training.
+        callback_every: The steps between calls; one window, or 10,000 with `episodes`.
+        checkpoint: A file that is written periodically, on Ctrl-C or SIGTERM, and at the end.
+            If it exists, the same call resumes from it.
+        checkpoint_seconds: The time between checkpoints.
+        progress: Show a bar in a terminal or notebook.
+    """
+    earlier = start._outcome.runs.loop if isinstance(start, Result) else None
+    learned = start if earlier is None else earlier.agent
+    if learned is not None and not hasattr(learned, "num_envs"):
+        raise TypeError(f"start must be a Result or an agent's state, got {type(start).__name__}")
+    if learned is not None and num_envs is None:
+        num_envs = int(learned.num_envs)
+    loop = make_loop(agent, env, num_envs)
+    budget = make_budget(loop, steps, episodes, window, max_steps)
+    runs = None if runs is None else check_count("runs", runs, high=MAX_RUNS)
+    job = _with_runs(Job([loop], check_key(key), np.zeros(1), np.zeros(1), budget), runs or 1)
+    if earlier is not None:
+        states = _matched(earlier, job.shapes.loop, runs)
+        job = dataclasses.replace(_with_runs(job, len(start.returns)), continued=states)
+    elif learned is not None:
+        states = _matched(learned, job.shapes.loop.agent, runs)
+        job = dataclasses.replace(_with_runs(job, len(jax.tree.leaves(states)[0])), agents=states)
+
+    hooks = [] if evaluate_every is None else [evaluation_hook(evaluate_every, evaluate_episodes)]
+    if callback is not None:
+        usual = 10_000 if budget.episodes else int(budget.ends[0]) * budget.num_envs
+        every = usual if callback_every is None else check_count("callback_every", callback_every)
+        hooks.append(Hook(every, lambda outcome: callback(Result(outcome))))
+    seconds = check_number("checkpoint_seconds", checkpoint_seconds, 0)
+    file = None if checkpoint is None else Checkpoint(checkpoint, job.describe(), seconds)
+    with progress_bar(progress) as show:
+        result = Result(execute(job, hooks, file, show))
+    warn_of_failures(result.diverged, result.cut)
+    return result
+
+
+def _with_runs(job: Job, runs: int) -> Job:
+    return dataclasses.replace(
+        job, setting=np.zeros(runs, np.int32), seed=np.arange(runs, dtype=np.int64)
+    )
+
+
+def _matched(start: Any, like: Any, runs: int | None) -> Any:
+    """Return `start` with an axis of runs, having checked it against the shapes of one run."""
+    if jax.tree.structure(start) != jax.tree.structure(like):
+        raise ValueError(
+            "start was made with another kind of agent, environment or num_envs, or with a "
+            "schedule where this agent has none or the reverse; only numbers may change"
+        )
+    start = jax.tree.map(to_numpy, start)
+    first, model = jax.tree.leaves(start)[0], jax.tree.leaves(like)[0]
+    batch = first.shape[: max(0, first.ndim - model.ndim)]
+    if batch and runs not in (None, batch[0]):
+        raise ValueError(f"start holds {batch[0]} runs, but runs={runs}")
+    arranged = fill("start", named(start), like, batch[:1])
+    return (
+        arranged
+        if batch
+        else jax.tree.map(lambda x: np.broadcast_to(x, (runs or 1, *x.shape)), start)
+    )
