@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa.core import actions
+from jsarsa.core.arithmetic import times
 from jsarsa.core.checks import check_probabilities, checked, number
 from jsarsa.core.module import Module, Number, PyTree
 from jsarsa.core.random import unit_interval, word
@@ -36,7 +37,7 @@ class EpsilonGreedy(Policy):
     def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
         legal = jnp.ones(values.shape, bool) if mask is None else mask
         exploit = actions.uniform_over(actions.greedy(values, mask))
-        return self.epsilon * actions.uniform_over(legal) + (1 - self.epsilon) * exploit
+        return times(self.epsilon, actions.uniform_over(legal)) + times(1 - self.epsilon, exploit)
 
     def sample(
         self, key: Array, values: Array, mask: Array | None, obs: PyTree, spec: Spec

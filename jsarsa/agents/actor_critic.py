@@ -9,6 +9,7 @@ from jax import Array
 from jsarsa.agents.base import Agent, as_mask
 from jsarsa.agents.sarsa import Sarsa, SarsaState, tick
 from jsarsa.core import actions
+from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import each
 from jsarsa.core.checks import flag, number, part
 from jsarsa.core.module import Number, PyTree
@@ -108,4 +109,4 @@ class ActorCritic(Agent):
         taken = jax.nn.one_hot(transition.action, len(policy), dtype=jnp.float32)
         surprise = -jnp.log(jnp.where(policy > 0, policy, 1))
         spread = policy * (surprise - actions.expectation(policy, surprise))
-        return weight * (taken - policy) + entropy * spread
+        return times(weight, taken - policy) + times(entropy, spread)

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.base import Agent
+from jsarsa.core.arithmetic import Sum
 from jsarsa.core.batching import each, or_true, select, some
 from jsarsa.core.checks import flag, number, part
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Box, Spec
-from jsarsa.core.sums import Sum
 from jsarsa.core.types import Transition, UpdateInfo
 from jsarsa.values.base import share_of_mean
 

@@ -10,6 +10,7 @@ from jsarsa.agents.base import Agent, Draw, Size, as_mask
 from jsarsa.agents.credit.base import Credit, OneStep, Step
 from jsarsa.agents.targets import Outlook, Sampled, Target
 from jsarsa.core import actions
+from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import each, or_true, select, some
 from jsarsa.core.checks import check_count, check_type, flag, number, part
 from jsarsa.core.module import Number, PyTree
@@ -148,7 +149,9 @@ class Sarsa(Agent):
             for estimator, step in zip(state.estimators, steps, strict=True)
         )
         if state.average_reward is not None:
-            change = now.discount.step_size * share_of_mean(infos[0].td_error, batch.valid).sum()
+            change = times(
+                now.discount.step_size, share_of_mean(infos[0].td_error, batch.valid).sum()
+            )
             state = state._replace(average_reward=state.average_reward + change)
         return state._replace(estimators=estimators, clock=tick(state.clock, batch)), infos[0]
 
@@ -198,7 +201,7 @@ class Sarsa(Agent):
             value=value,
             bootstrap=jnp.where(t.terminated, 0, self.target.bootstrap(there)),
             continuation=continuation,
-            rest=worth - continuation * baseline,
+            rest=worth - times(continuation, baseline),
             baseline=baseline if self.double or not self.target.corrected else None,
             ended=t.terminated | t.truncated,
             valid=t.valid,

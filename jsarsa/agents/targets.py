@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core import actions
+from jsarsa.core.arithmetic import times
 from jsarsa.core.checks import flag, number
 from jsarsa.core.module import Module, Number
 
@@ -78,7 +79,7 @@ class Sigma(Target):
     sigma: Number = number(0.5, 0, 1, schedule=True)
 
     def _mix(self, sampled: Array, expected: Array) -> Array:
-        return self.sigma * sampled + (1 - self.sigma) * expected
+        return times(self.sigma, sampled) + times(1 - self.sigma, expected)
 
     def bootstrap(self, outlook: Outlook) -> Array:
         return self._mix(Sampled().bootstrap(outlook), Expected().bootstrap(outlook))

@@ -9,6 +9,7 @@ from itertools import accumulate
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa.core.arithmetic import times
 from jsarsa.core.spec import in_range
 
 UNROLL_UP_TO = 9
@@ -37,7 +38,7 @@ def uniform_over(marked: Array) -> Array:
 
 def expectation(probabilities: Array, values: Array) -> Array:
     """Return Σ p(a) q(a), ignoring whatever impossible actions are worth."""
-    return total(jnp.where(probabilities > 0, probabilities * values, 0))
+    return total(jnp.where(probabilities > 0, times(probabilities, values), 0))
 
 
 def pick(values: Array, action: Array) -> Array:

@@ -90,13 +90,13 @@ def _python_scalar(value: Any) -> Any:
     return value.item() if is_array and value.ndim == 0 else value
 
 
-def checked(default: Any, check: Callable[[str, Any], Any], *, static: bool = False) -> Any:
+def checked(default: Any, check: Callable[[str, Any], Any], **traits: bool) -> Any:
     """Declare a field that passes through `check(label, value)`; a default of None is allowed."""
 
     def optional(label: str, value: Any) -> Any:
         return None if value is None else check(label, value)
 
-    metadata = {"check": optional if default is None else check, "static": static}
+    metadata = {"check": optional if default is None else check, **traits}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -156,4 +156,4 @@ def flag(default: bool) -> Any:
 
 def part(kind: type, default: Any = MISSING) -> Any:
     """Declare a field that holds another configured object."""
-    return checked(default, lambda label, value: check_type(label, value, kind))
+    return checked(default, lambda label, value: check_type(label, value, kind), part=True)

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa.core.arithmetic import Sum, times
 from jsarsa.core.checks import Varying, choice, number
 from jsarsa.core.module import Number
-from jsarsa.core.sums import Sum
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class LinearSchedule(Schedule):
     """Changes by the same amount in each step or episode."""
 
     def interpolate(self, fraction: Array) -> Array:
-        return self.start + (self.end - self.start) * fraction
+        return self.start + times(self.end - self.start, fraction)
 
 
 class ExponentialSchedule(Schedule):

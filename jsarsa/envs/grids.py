@@ -10,7 +10,7 @@ from jsarsa.core.graphs import distances_from
 from jsarsa.core.module import Number
 from jsarsa.core.spec import check_size
 from jsarsa.envs.finite import Finite
-from jsarsa.envs.maps import GOALS, MAX_MAP_CHARACTERS, cells, parse_map
+from jsarsa.envs.maps import GOALS, MAX_MAP_CHARACTERS, cells, parse_map, read_text
 from jsarsa.envs.outcomes import Outcomes, build_outcomes, decode
 
 UP_RIGHT_DOWN_LEFT = ((-1, 0), (0, 1), (1, 0), (0, -1))
@@ -61,8 +61,7 @@ class GridWorld(Finite):
     def from_file(cls, path: str | PathLike[str], **options: Any) -> Self:
         """Read a map from a UTF-8 file, as `from_text` does."""
         try:
-            with open(path, encoding="utf-8-sig") as file:
-                return cls.from_text(file.read(MAX_MAP_CHARACTERS + 1), **options)
+            return cls.from_text(read_text(path, MAX_MAP_CHARACTERS), **options)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
 

@@ -14,7 +14,7 @@ logger = logging.getLogger("jsarsa")
 
 
 def from_gymnasium(
-    env: str | Callable[[], Any] | Any, *, mask: bool = False, compile: bool = True
+    env: str | Callable[[], Any] | Any, *, mask: bool = False, compile: bool = True, **options: Any
 ) -> Any:
     """Convert a Gymnasium environment or vector environment with discrete actions.
 
@@ -27,12 +27,15 @@ def from_gymnasium(
             runs or environments need an id or a function.
         mask: Obey `info["action_mask"]`.
         compile: Set to false to step the real environment in any case.
+        **options: Passed to `gymnasium.make` with an id, as in `map_name="8x8"`.
     """
+    if options and not isinstance(env, str):
+        raise TypeError(f"from_gymnasium takes {', '.join(options)} only together with an id")
     gymnasium = import_extra("gymnasium")
     from jsarsa.envs.gymnasium_host import GymnasiumHost
 
     kinds = (gymnasium.Env, gymnasium.vector.VectorEnv)
-    make = partial(gymnasium.make, env) if isinstance(env, str) else env
+    make = partial(_make, gymnasium, env, options) if isinstance(env, str) else env
     make = None if isinstance(env, kinds) or not callable(make) else make
     instance = make() if make else env
     if not isinstance(instance, kinds):
@@ -53,6 +56,13 @@ def from_gymnasium(
     finally:
         if make:
             instance.close()
+
+
+def _make(gymnasium: Any, name: str, options: dict[str, Any]) -> Any:
+    try:
+        return gymnasium.make(name, **options)
+    except gymnasium.error.Error as error:
+        raise ValueError(str(error)) from error
 
 
 def _wrappers(env: Any) -> list[Any]:

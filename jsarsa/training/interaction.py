@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.base import Agent, Draw
+from jsarsa.core.arithmetic import Sum
 from jsarsa.core.batching import each, select
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import Words, as_key
 from jsarsa.core.spec import Spec, in_range
-from jsarsa.core.sums import Sum
 from jsarsa.core.types import TimeStep, Transition
 
 NO_LEGAL_ACTION = -1

@@ -1,7 +1,7 @@
 """Settings named by dotted paths, such as `"q.step_size"` or `"env.slip"`."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -11,14 +11,19 @@ from jsarsa.core.checks import check_count, check_key, check_number, suggestion
 from jsarsa.core.module import fields
 
 
+def matching(name: str, names: Iterable[str]) -> str | None:
+    """Find a name in any letter case; `lambda` finds `lambda_`."""
+    wanted = name.lower().rstrip("_")
+    return next((known for known in names if known.lower().rstrip("_") == wanted), None)
+
+
 def field_named(owner: Any, name: str) -> str:
-    """Find a field in any letter case; `lambda` finds `lambda_`."""
     names = [field.name for field in fields(owner)] if dataclasses.is_dataclass(owner) else []
-    for candidate in names:
-        if candidate.lower().rstrip("_") == name.lower().rstrip("_"):
-            return candidate
-    kind = owner if isinstance(owner, type) else type(owner)
-    raise ValueError(f"{kind.__name__} has no setting {name!r}; {suggestion(name, names)}")
+    if (found := matching(name, names)) is None:
+        raise ValueError(
+            f"{type(owner).__name__} has no setting {name!r}; {suggestion(name, names)}"
+        )
+    return found
 
 
 def changed(owner: Any, changes: Mapping[str, Any]) -> Any:

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa.core.arithmetic import Sum
 from jsarsa.core.batching import each
 from jsarsa.core.indexing import put
 from jsarsa.core.module import Module, static
-from jsarsa.core.sums import Sum
 from jsarsa.training.interaction import StepLog
 
 WINDOW_CURVES = ("returns", "lengths", "reward_rate", "td_error", "mean_q", "epsilon")

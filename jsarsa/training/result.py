@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,12 @@ import numpy as np
 from jsarsa.agents.base import Agent
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import check_size
+from jsarsa.training.datasets import dataset
 from jsarsa.training.evaluation import Frozen, evaluate
 from jsarsa.training.job import Outcome
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class Result:
@@ -65,6 +69,15 @@ class Result:
     def run_state(self, run: int = 0) -> Any:
         """Return one run's state, for the agent's own methods."""
         return jax.device_put(jax.tree.map(lambda x: x[run], self._outcome.runs.loop.agent))
+
+    def dataset(self) -> "xarray.Dataset":
+        """Return the curves as `sweep` would, for `jsarsa.analysis`."""
+        columns = self._outcome.curves | {"diverged": self.diverged, "cut": self.cut}
+        data = dataset(columns, {"run": len(self.cut)}, {}, self._outcome.job.budget)
+        if not self.evaluations.size:
+            return data
+        data = data.assign_coords(evaluation_step=self.evaluation_steps)
+        return data.assign(evaluations=(("run", "evaluation_step"), self.evaluations))
 
     def q_values(self) -> np.ndarray:
         """Return `[runs, states, actions]` action values, on a finite environment."""

@@ -74,6 +74,7 @@ class CompiledRunner(Runner):
         settings, self.size = stack_settings(loops), len(seed)
         self.layout = choose_layout(self.size, run_shapes(settings, recorder, key).loop)
         self.shared = self._put((settings, recorder), jax.P())
+        self.program: Any = None
         self.pool = ThreadPoolExecutor(self.layout.threads)
         self.setting = self._split(setting.astype(np.int32))
         if saved is not None:
@@ -100,9 +101,14 @@ class CompiledRunner(Runner):
 
     def advance(self, plan: Plan) -> None:
         shared, layout = (*self.shared, self._put(plan, jax.P())), self.layout
+        if self.program is None:
+            # Traced here, where the caller's JAX contexts hold, and compiled on another thread,
+            # so that this one still answers Ctrl-C.
+            arguments = shared, self.setting[0], self.groups[0], layout.mesh, layout.lookahead
+            self.program = self.pool.submit(advance_group.lower(*arguments).compile).result()
 
         def advance(setting: Any, runs: Run) -> Run:
-            runs = advance_group(shared, setting, runs, layout.mesh, layout.lookahead)
+            runs = self.program(shared, setting, runs)
             runs.log.diverged.block_until_ready()
             return runs
 

@@ -14,6 +14,7 @@ from jsarsa.agents.base import Agent
 from jsarsa.core.checks import check_count, check_key, check_number
 from jsarsa.training.budget import Budget
 from jsarsa.training.checkpoints import Checkpoint
+from jsarsa.training.datasets import dataset
 from jsarsa.training.driver import execute
 from jsarsa.training.evaluation import evaluate
 from jsarsa.training.job import MAX_RUNS, Job, Outcome, make_budget, make_loop, warn_of_failures
@@ -151,26 +152,3 @@ def _columns(outcome: Outcome, evaluate_episodes: int | None) -> dict[str, np.nd
     if evaluate_episodes is not None:
         columns["evaluation"] = evaluate(outcome, outcome.job.key, evaluate_episodes).mean(1)
     return columns
-
-
-def dataset(
-    columns: dict[str, np.ndarray],
-    axes: dict[str, int],
-    coordinates: dict[str, Any],
-    budget: Budget,
-) -> "xarray.Dataset":
-    import xarray
-
-    if budget.episodes is None:
-        time, ticks = "step", budget.ends * budget.num_envs
-    else:
-        time, ticks = "episode", np.arange(1, budget.episodes + 1)
-    variables = {
-        name: (
-            (*axes, time)[: len(axes) + rows.ndim - 1],
-            rows.reshape(*axes.values(), *rows.shape[1:]),
-        )
-        for name, rows in columns.items()
-    }
-    coordinates = coordinates | {"run": np.arange(axes["run"]), time: ticks}
-    return xarray.Dataset(variables, coordinates, attrs={"num_envs": budget.num_envs})

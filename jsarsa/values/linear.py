@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import both, each, select
 from jsarsa.core.checks import checked, number, part
 from jsarsa.core.indexing import clamped, put, stored, take
@@ -115,7 +116,7 @@ class Linear(Q):
         scales = self.features.step_scales(state.spec)
         if scales is not None:
             direction = jnp.repeat(scales, state.spec.num_actions) * direction
-        return self.step_size * direction
+        return times(self.step_size, direction)
 
     def apply(self, state: LinearState, direction: Array, valid: Array | None = None) -> Any:
         moved = state.weights + self.change(state, direction)
@@ -146,7 +147,7 @@ class Linear(Q):
         )
         state, hits = _count_hits(state, cells, touched.astype(jnp.int32))
         state, step_size = self._step_sizes(state, cells, hits)
-        change = step_size * amount
+        change = times(step_size, amount)
         if len(error) > 1:
             change = change / hits.astype(jnp.float32)
         return state._replace(

@@ -76,7 +76,9 @@ class Network(Q):
             norm = optax.tree.norm(direction).astype(jnp.float32)
             scale = -self.max_gradient_norm / jnp.maximum(norm, self.max_gradient_norm)
         gradient = jax.tree.map(lambda leaf: leaf * jnp.asarray(scale, leaf.dtype), direction)
-        change, optimizer = self._transformation().update(gradient, state.optimizer, state.weights)
+        with jax.numpy_dtype_promotion("standard"):  # Optax's optimizers rely on it.
+            update = self._transformation().update
+            change, optimizer = update(gradient, state.optimizer, state.weights)
         weights = optax.apply_updates(state.weights, change)
         return select(valid, NetworkState(weights, optimizer, state.spec), state)
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
+from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import both, each
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.spec import Spec
@@ -46,7 +47,7 @@ class Step(NamedTuple):
     @property
     def target(self) -> Array:
         """The one-step target r + γ v."""
-        return self.reward + self.discount * self.bootstrap
+        return self.reward + times(self.discount, self.bootstrap)
 
     @property
     def error(self) -> Array:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.credit.base import Credit, Step, learn_returns
+from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import or_true, select, some, zeros
 from jsarsa.core.checks import count, number
 from jsarsa.core.module import Number, PyTree
@@ -114,8 +115,8 @@ class LambdaReturn(Credit):
 def _returns(entries: Entry) -> Array:
     def earlier(carry: tuple[Array, Array], entry: Entry) -> tuple[tuple[Array, Array], Array]:
         following, known = carry
-        value = entry.target + jnp.where(known, entry.reach * (following - entry.bootstrap), 0)
-        through = entry.rest + entry.continuation * value
+        value = entry.target + jnp.where(known, times(entry.reach, following - entry.bootstrap), 0)
+        through = entry.rest + times(entry.continuation, value)
         return (jnp.where(entry.valid, through, following), known | entry.valid), value
 
     start = (jnp.zeros_like(entries.target[0]), jnp.zeros_like(entries.valid[0]))

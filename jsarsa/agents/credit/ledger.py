@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.credit.base import Step
+from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import both, select
 from jsarsa.core.indexing import clamped, put, stored, take
 from jsarsa.values.features import Active
@@ -62,14 +63,15 @@ def _read(ledger: Ledger, rows: Array) -> tuple[Array, Array, Array]:
 
 def owed(ledger: Ledger, x: Active) -> Array:
     trace, earned, _ = _read(ledger, clamped(x.index, len(ledger.stamp)))
-    return stored(x.scale(trace * earned).sum(0))
+    return stored(x.scale(times(trace, earned)).sum(0))
 
 
+@jax.named_scope("settle")
 def settled(weights: Array, ledger: Ledger) -> tuple[Array, Ledger]:
     earned, left = (take(unit, ledger.stamp)[:, None] for unit in (ledger.earned, ledger.left))
     trace = ledger.trace.reshape(len(ledger.stamp), -1)
     reopened = _opened((trace * left).ravel(), len(ledger.stamp), len(ledger.left))
-    return weights + (trace * earned).ravel(), reopened
+    return weights + times(trace, earned).ravel(), reopened
 
 
 def active_rows(q: Linear, q_state: LinearState, step: Step) -> tuple[Array, Array, Array]:
@@ -96,7 +98,7 @@ def update(
     units = jnp.where(newest, 0, ledger.earned + gained), jnp.where(newest, 1, traces[1]), now
     # Rows that are listed but switched off are left alone, so that padding may repeat an index.
     on = both(step.valid, None if step.obs.value is None else (step.obs.value != 0)[:, None])
-    write = (stale * earned + change, traces[0], jnp.broadcast_to(now, left.shape))
+    write = (times(stale, earned) + change, traces[0], jnp.broadcast_to(now, left.shape))
     if on is not None:
         write = tuple(
             jnp.where(on, new, old) for new, old in zip(write, (0, stale, 0), strict=True)

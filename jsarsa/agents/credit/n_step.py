@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.credit.base import Credit, Step, learn_returns
+from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import both, in_any_run, or_true, select, zeros
 from jsarsa.core.checks import count
 from jsarsa.core.module import PyTree
@@ -43,7 +44,7 @@ class NStep(Credit):
 
     def update(self, q: Q, q_state: Any, memory: Tail, step: Step) -> tuple[Any, Tail]:
         tail = _extend(memory, step)
-        returns = tail.earned + tail.weight * step.bootstrap[:, None]
+        returns = tail.earned + times(tail.weight, step.bootstrap[:, None])
 
         def learn(q_state: Any, slot: Any, where: Array | None) -> Any:
             entry, target = jax.tree.map(lambda leaf: leaf[:, slot], (tail, returns))
@@ -60,7 +61,8 @@ class NStep(Credit):
 
 def _extend(tail: Tail, step: Step) -> Tail:
     """Let every waiting pair take in `step`, which then replaces the oldest."""
-    earned = tail.earned + tail.weight * (step.rest + step.continuation * step.reward)[:, None]
+    gain = step.rest + times(step.continuation, step.reward)
+    earned = tail.earned + times(tail.weight, gain[:, None])
     weight = tail.weight * (step.continuation * step.discount)[:, None]
     newest = Tail(
         step.obs, step.action, step.reward, step.discount, or_true(step.learns, step.ended)

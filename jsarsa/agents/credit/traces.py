@@ -8,6 +8,7 @@ from jax import Array
 
 from jsarsa.agents.credit import ledger
 from jsarsa.agents.credit.base import Credit, Step
+from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import drop_axis, each, select, some, zeros
 from jsarsa.core.checks import choice, number
 from jsarsa.core.module import Number, PyTree
@@ -159,7 +160,7 @@ class TrueOnline(BackwardView):
         pairs = zip(jax.tree.leaves(memory.trace), jax.tree.leaves(x), strict=True)
         overlap = sum((q.change(q_state, z) * x).sum() for z, x in pairs)
         carried = _combine(memory.decay, memory.trace, -memory.decay * overlap, x)
-        revision = step.rest + step.continuation * step.target - memory.bootstrap
+        revision = step.rest + times(step.continuation, step.target) - memory.bootstrap
         return _combine(step.continuation, carried, 1.0, x), _combine(
             revision, carried, step.error, x
         )
@@ -167,6 +168,6 @@ class TrueOnline(BackwardView):
 
 def _combine(a: Any, first: PyTree, b: Any, second: PyTree) -> PyTree:
     def combine(x: Array, y: Array) -> Array:
-        return jnp.asarray(a, x.dtype) * x + jnp.asarray(b, x.dtype) * y
+        return times(jnp.asarray(a, x.dtype), x) + times(jnp.asarray(b, x.dtype), y)
 
     return jax.tree.map(combine, first, second)

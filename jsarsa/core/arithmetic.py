@@ -1,10 +1,20 @@
-"""Running sums that stay right in 32-bit arithmetic."""
+"""Float32 arithmetic that gives the same bits in every layout, and sums that never stall."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+
+
+def times(a: Any, b: Any) -> Array:
+    """Return `a * b`, rounded before anything is added to it.
+
+    The compiler fuses a product into a following sum in some layouts of runs and not in others,
+    and the two round differently. The comparison, which it cannot drop, keeps them apart.
+    """
+    product = jnp.multiply(a, b)
+    return jnp.where(product != 0, product, 0)
 
 
 class Sum(NamedTuple):

@@ -1,0 +1,3 @@
+from jsarsa.cli.commands import main
+
+main()

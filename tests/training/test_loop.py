@@ -1,0 +1,143 @@
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jsarsa
+from jsarsa import Loop, envs
+from jsarsa.training import programs
+from jsarsa.training.budget import Budget
+from jsarsa.training.runner import CompiledRunner
+from tests.helpers import KEY, assert_same_bits, corridor, sarsa
+
+
+def run(loop, *chunks):
+    state, logs, advance = loop.init(KEY), [], jax.jit(Loop.run, static_argnums=2)
+    for steps in chunks:
+        state, log = advance(loop, state, steps)
+        logs.append(log)
+    return state, jax.tree.map(lambda *parts: np.concatenate(parts), *logs)
+
+
+@pytest.mark.parametrize("time_limit", [None, 7])
+def test_the_next_action_of_each_target_is_the_one_executed(time_limit):
+    """With α = 0 and Q(s, a) = a, the bootstrap shows which a' was used."""
+    agent = sarsa(jsarsa.Table(0, initial=np.tile([0, 1], (10, 1))), epsilon=1)
+    _, log = run(Loop(agent, corridor(10, time_limit=time_limit)), *[250] * 4)
+    used, inside = log.td_error + log.value - log.reward, ~log.ended[:-1]
+    np.testing.assert_array_equal(used[:-1][inside], log.action[1:][inside])
+    assert 0.4 < log.action.mean() < 0.6
+    assert set(log.lengths[log.ended]) == {time_limit or 10}
+    # At a truncation a' is drawn too, and independently of the next episode's first action.
+    at_ends = used[:-1][~inside], log.action[1:][~inside]
+    assert (0.3 < np.mean(np.equal(*at_ends)) < 0.7) if time_limit else not at_ends[0].any()
+
+
+def test_truncation_bootstraps_from_the_last_observation_and_not_the_first():
+    agent = sarsa(jsarsa.Table(0, initial=[[-5, -5], [10, 10]]), discount=0.9)
+    _, log = run(Loop(agent, corridor(2, time_limit=1)), 3)
+    np.testing.assert_allclose(log.td_error + log.value, -1 + 0.9 * 10)
+
+
+def test_without_a_next_action_the_choice_follows_the_update():
+    """One state, where each step makes the action just taken the worse of the two."""
+    agent = sarsa(jsarsa.Table(0.5), epsilon=0, discount=0, target=jsarsa.Expected())
+    _, log = run(Loop(agent, envs.FiniteMDP(np.zeros((1, 2, 1), int), 1, -1)), 20)
+    assert log.action.reshape(10, 2).sum(1).tolist() == [1] * 10
+
+
+def test_chunks_and_vmap_change_nothing_and_masks_hold():
+    loop = Loop(sarsa(discount=0.9, credit=jsarsa.NStep(3)), envs.GridWorld(), num_envs=2)
+    whole, log = run(loop, 200)
+    assert_same_bits(run(loop, 74, 126)[0], whole)
+    assert np.isfinite(log.td_error).all()
+    both = jax.jit(jax.vmap(lambda key: loop.run(loop.init(key), 200)[0]))(
+        jnp.stack([KEY, jax.random.key(1)])
+    )
+    assert_same_bits(jax.tree.map(lambda leaf: leaf[0], both), whole)
+
+
+AGENTS = {
+    "table": (
+        sarsa(credit=jsarsa.NStep(2), double=True),
+        envs.GridWorld(slip=0.1, time_limit=50),
+        2,
+    ),
+    "tiles": (
+        sarsa(jsarsa.Linear(jsarsa.TileCoding(), 0.1), credit=jsarsa.TrueOnline()),
+        envs.MountainCar(),
+        1,
+    ),
+    "network": (
+        jsarsa.Normalized(
+            sarsa(
+                jsarsa.Network(jsarsa.MLP((8,))),
+                jsarsa.LinearSchedule(1, 0, 9),
+                credit=jsarsa.LambdaReturn(0.5, 4, 2),
+            )
+        ),
+        envs.Acrobot(),
+        2,
+    ),
+}
+
+
+def one_call(agent, env, num_envs, runs):
+    budget = Budget.of_steps(100, num_envs)
+    runner = CompiledRunner(
+        [Loop(agent, env, num_envs)], budget.recorder(), KEY, np.zeros(runs), np.arange(runs)
+    )
+    runner.close()
+    return (*runner.shared, budget.plan(0, 100)[0]), runner.setting[0], runner.groups[0], None, 64
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_the_training_step_lowers_for_accelerators_and_holds_no_callback(name):
+    exported = jax.export.export(programs.advance_group, platforms=["cuda", "tpu"])(
+        *one_call(*AGENTS[name], 16)
+    )
+    assert exported.platforms == ("cuda", "tpu")
+    assert not re.search(r"@\w*callback|stablehlo.(infeed|outfeed|send)", exported.mlir_module())
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_x64_changes_no_dtype(name):
+    def dtypes():
+        result = jsarsa.train(
+            *AGENTS[name][:2], jax.random.key(0), steps=64, num_envs=AGENTS[name][2]
+        )
+        assert not result.diverged.any()
+        return {leaf.dtype.itemsize for leaf in jax.tree.leaves(result.state)}
+
+    jax.config.update("jax_enable_x64", True)
+    try:
+        assert dtypes() <= {1, 4}
+    finally:
+        jax.config.update("jax_enable_x64", False)
+
+
+@pytest.mark.parametrize(
+    ("parts", "num_envs", "runs"),
+    [
+        ({}, 1, 1),
+        ({}, 1, 64),
+        ({"target": jsarsa.Expected()}, 8, 1),
+        ({"credit": jsarsa.NStep(4)}, 1, 64),
+        ({"credit": jsarsa.Traces()}, 1, 1),
+    ],
+)
+def test_a_compiled_sparse_step_holds_no_copy_of_the_table(parts, num_envs, runs):
+    env = corridor(1009, time_limit=500)
+    text = (
+        programs.advance_group.lower(*one_call(sarsa(**parts), env, num_envs, runs))
+        .compile()
+        .as_text()
+    )
+    assert "2018]" in text
+    for computation in text.split("\n\n"):
+        # A window of lazy traces is settled in one dense pass, which is not a step.
+        if not computation.lstrip().startswith("ENTRY") and "settle" not in computation:
+            for shape in re.findall(r"= \w+\[([\d,]+)\]\S* copy\(", computation):
+                assert np.prod([int(size) for size in shape.split(",")]) % 1009
