@@ -39,23 +39,24 @@ def bytes_of(tree: PyTree) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def _cpu_lanes(runs: int, state: PyTree) -> int:
+def _cpu_lanes(runs: int, state: PyTree, num_envs: int) -> int:
     """Return how many runs to vectorize on one core, given the shapes of one run's state."""
     size, largest = bytes_of(state), max(map(bytes_of, jax.tree.leaves(state)))
     if jax.__version_info__ >= (0, 12) and largest < KERNEL_BYTES:
         # In one kernel, narrow blocks cost nothing extra; whole vectors are much the fastest.
         return 1 if runs < 4 or 16 * size >= KERNEL_BYTES else 8 if runs <= 8 else 16
     # Each operation is then a call of its own, which wide blocks share.
-    return _parts(runs, _parts(runs, max(1, min(256, 16 * GROUP_BYTES // size))))
+    widest = min(256 // num_envs, 16 * GROUP_BYTES // size) if num_envs < 128 else 1
+    return _parts(runs, _parts(runs, max(1, widest)))
 
 
-def choose_layout(runs: int, state: PyTree) -> Layout:
+def choose_layout(runs: int, state: PyTree, num_envs: int) -> Layout:
     """An accelerator gets one wide block. A CPU gets blocks that suit it, on every core."""
     devices = jax.local_devices()[:runs]
     on_cpu = devices[0].platform == "cpu"
     workers = min(runs, _cores()) if on_cpu and len(devices) == 1 else len(devices)
     share = _parts(runs, workers)
-    lanes = _cpu_lanes(share, state) if on_cpu else share
+    lanes = _cpu_lanes(share, state, num_envs) if on_cpu else share
     blocks = _parts(share, lanes)
     if len(devices) > 1:
         return Layout(1, blocks * workers, lanes, 1, jax.sharding.Mesh(devices, ("runs",)))

@@ -72,13 +72,14 @@ class CompiledRunner(Runner):
         saved: Run | None = None,
     ) -> None:
         settings, self.size = stack_settings(loops), len(seed)
-        self.layout = choose_layout(self.size, run_shapes(settings, recorder, key).loop)
+        shapes = run_shapes(settings, recorder, key)
+        self.layout = choose_layout(self.size, shapes.loop, recorder.num_envs)
         self.shared = self._put((settings, recorder), jax.P())
         self.program: Any = None
         self.pool = ThreadPoolExecutor(self.layout.threads)
         self.setting = self._split(setting.astype(np.int32))
         if saved is not None:
-            self.groups = self._split(from_numpy(saved, run_shapes(settings, recorder, key)))
+            self.groups = self._split(from_numpy(saved, shapes))
             return
         inputs = zip(
             self.setting, self._split(seed.astype(np.uint32)), self._split(agents), strict=True
