@@ -37,6 +37,8 @@ def summary(data: xr.Dataset) -> Any:
     time = next(axis for axis in TIME_AXES if axis in data.dims)
     last = data.isel({time: slice(-max(1, data.sizes[time] // 10), None)})
     measures = {"mean": (data, _variable(data)), "final": (last, _variable(data))}
+    if _variable(data) == "returns":
+        measures["final_length"] = (last, "lengths")
     if "evaluation" in data:
         measures["greedy"] = (data, "evaluation")
     columns = {name: data[name].sum("run") for name in ("diverged", "cut")}
@@ -63,7 +65,9 @@ def _figures(data: xr.Dataset, grid: GridWorld | None) -> dict[str, Callable[[An
             .argmax(...)
         )
         shown = data.isel({axis: [int(index)] for axis, index in best.items()})  # type: ignore[union-attr]
-    figures = {"curves.png": lambda ax: analysis.learning_curves(shown, variable, ax=ax)}
+    # Where every episode earns the same, progress shows in how long it takes.
+    curve = "lengths" if data["returns"].min() == data["returns"].max() else variable
+    figures = {"curves.png": lambda ax: analysis.learning_curves(shown, curve, ax=ax)}
     if grid is not None:
         figures["policy.png"] = lambda ax: analysis.policy_arrows(grid, data["q"], ax=ax)
     if axes and axes != ["point"]:
@@ -99,10 +103,17 @@ def show(data: xr.Dataset, grid: GridWorld | None, console: Console) -> None:
     if grid is not None:
         show_route(grid, data, console)
     frame, what = summary(data), _variable(data).replace("returns", "return").replace("_", " ")
-    measures = {"mean": f"mean {what}", "final": "in the last tenth", "greedy": "greedy, after"}
+    measures = {
+        "mean": f"mean {what}",
+        "final": "last tenth",
+        "final_length": "its lengths",
+        "greedy": "greedy, after",
+    }
     measures = {name: title for name, title in measures.items() if name in frame}
     leading = list(frame.columns[: frame.columns.get_loc("mean")])
-    table = Table(*map(printable, leading), *measures.values(), box=box.SIMPLE_HEAD)  # type: ignore[arg-type]
+    table = Table(box=box.SIMPLE_HEAD)
+    for title in (*leading, *measures.values()):
+        table.add_column(printable(title))
     shown = frame if len(frame) <= MAX_PRINTED_ROWS else frame.nlargest(MAX_PRINTED_ROWS, "mean")
     for row in shown.to_dict("records"):
         cells = (_interval(row[name], row[f"{name}_high"]) for name in measures)
@@ -111,7 +122,9 @@ def show(data: xr.Dataset, grid: GridWorld | None, console: Console) -> None:
     if len(shown) < len(frame):
         console.print(f"These are the best {len(shown)} of {len(frame)} settings.")
     if "optimal" in data:
-        console.print(f"The best possible {what} is {float(data['optimal']):.4g}.")
+        console.print(
+            f"With no exploration, the best possible {what} is {float(data['optimal']):.4g}."
+        )
 
 
 def _interval(estimate: float, high: float) -> str:

@@ -58,7 +58,10 @@ def test_control_tasks_equal_gymnasiums_step_by_step(env, name, push):
     assert env.time_limit == theirs.spec.max_episode_steps
     starts = jax.vmap(env.reset)(jax.random.split(KEY, 1000))[1].obs
     others = np.array([theirs.reset()[0] for _ in range(1000)])
-    assert min(stats.ks_2samp(*pair).pvalue for pair in zip(np.array(starts).T, others.T, strict=True)) > 1e-4
+    assert (
+        min(stats.ks_2samp(*pair).pvalue for pair in zip(np.array(starts).T, others.T, strict=True))
+        > 1e-4
+    )
 
 
 def test_blackjack_equals_gymnasiums_on_the_same_cards(monkeypatch):

@@ -1,0 +1,24 @@
+"""python -m experiments.benchmarks [rates time_to_solve agents sizes interfaces studies]"""
+
+import os
+import sys
+
+import jax
+
+from experiments.benchmarks import breadth, peers
+
+SECTIONS = (
+    peers.rates,
+    peers.time_to_solve,
+    breadth.agents,
+    breadth.sizes,
+    breadth.interfaces,
+    breadth.studies,
+)
+
+if __name__ == "__main__":
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Child processes share a GPU.
+    print(f"jax {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores\n")
+    for section in SECTIONS:
+        if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            section()

@@ -1,0 +1,38 @@
+"""Clocks and memory."""
+
+import resource
+import statistics
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import jax
+
+
+def seconds(run) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def first_and_median(run, least: float = 0.4) -> tuple[float, float]:
+    """Time a first call, then take the median of at least three more over `least` seconds."""
+    first, later = seconds(run), []
+    while len(later) < 3 or sum(later) < least:
+        later.append(seconds(run))
+    return first, statistics.median(later)
+
+
+def peak_mebibytes() -> float:
+    """Return this process's peak memory: the accelerator's if it has one, else the host's."""
+    if on_device := (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use"):
+        return on_device / 2**20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (
+        20 if sys.platform == "darwin" else 10
+    )
+
+
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
