@@ -1,0 +1,51 @@
+"""A deep run that is killed half-way, resumed, and exported for use without jsarsa."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import jax
+
+import jsarsa
+
+STEPS = 480 * 1024
+agent = jsarsa.Normalized(
+    jsarsa.Sarsa(
+        jsarsa.Network(step_size=jsarsa.LinearSchedule(3e-3, 0, STEPS), max_gradient_norm=10),
+        jsarsa.EpsilonGreedy(jsarsa.LinearSchedule(1, 0.02, STEPS / 5)),
+        credit=jsarsa.LambdaReturn(0.95),
+    )
+)
+
+
+def train(**options):
+    env, key = jsarsa.envs.CartPole(), jax.random.key(0)
+    return jsarsa.train(agent, env, key, steps=STEPS, num_envs=32, checkpoint="run.npz", **options)
+
+
+if sys.argv[1:] == ["doomed"]:
+    train(
+        checkpoint_seconds=0,
+        callback_every=STEPS // 2,
+        callback=lambda _: os.kill(os.getpid(), signal.SIGKILL),
+    )
+subprocess.run([sys.executable, __file__, "doomed"], check=False)
+result = train()  # The same call picks up from the checkpoint.
+
+key, policy = jax.random.PRNGKey(0), jax.jit(result.policy())
+Path("policy.bin").write_bytes(
+    jax.export.export(policy)(key, result.env.spec.example()).serialize()
+)
+
+exported, env = (
+    jax.jit(jax.export.deserialize(bytearray(Path("policy.bin").read_bytes())).call),
+    gymnasium.make("CartPole-v1"),
+)
+obs, ended, steps_balanced = env.reset(seed=0)[0], [False], 0
+while not any(ended):
+    obs, _, *ended, _ = env.step(int(exported(key, obs)))
+    steps_balanced += 1
+print(f"the exported policy balances Gymnasium's pole for {steps_balanced} steps")

@@ -1,0 +1,31 @@
+"""Sarsa against Q-learning on the cliff, with error bands and the exact values."""
+
+import jax
+import numpy as np
+
+import jsarsa
+from jsarsa import analysis
+
+env = jsarsa.envs.CliffWalking()
+agent = jsarsa.Sarsa(jsarsa.Table(0.1), jsarsa.EpsilonGreedy(0.1), discount=1.0)
+targets = {"target": [jsarsa.Sampled(), jsarsa.Greedy()]}
+data = jsarsa.sweep(agent, env, jax.random.key(0), targets, episodes=1000, runs=200)
+final = data["returns"][..., -100:].mean(("run", "episode")).values
+
+# Sarsa finds the best ε-greedy policy. Q-learning finds the optimal one, and explores around it.
+optimal = np.eye(4)[jsarsa.solve(env).argmax(1)]
+exact = (
+    jsarsa.expected_return(env, epsilon=0.1),
+    jsarsa.expected_return(env, policy=0.9 * optimal + 0.025),
+)
+
+ax = analysis.learning_curves(data)
+for color, value in enumerate(exact):
+    ax.axhline(value, color=f"C{color}", linestyle="--")
+ax.legend(
+    ax.lines,
+    ["Sarsa", "Q-learning", *(f"exact: {value:.1f}" for value in exact)],
+    loc="lower right",
+)
+ax.set(ylim=(-120, 0), ylabel="return while exploring")
+ax.figure.savefig("cliff.png")
