@@ -16,5 +16,6 @@ analysis.heat_map(data, "q.step_size", "credit.lambda", "lengths").figure.savefi
 again = analysis.rerun_best(data, *study, episodes=50, runs=100)
 fresh = analysis.summarize(again, "lengths", over_time=True)
 print(
-    f"α = {again['q.step_size']:g}, λ = {again['credit.lambda']:g}: {fresh['low']:.0f} to {fresh['high']:.0f} steps"
+    f"α = {again['q.step_size']:g}, λ = {again['credit.lambda']:g}: "
+    f"{fresh['low']:.0f} to {fresh['high']:.0f} steps"
 )

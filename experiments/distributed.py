@@ -2,7 +2,8 @@
 
 `jax.distributed` listens on every interface, so run this in a network namespace of its own:
 
-    unshare -r -n -u sh -c 'ip link set lo up; hostname localhost; python -m experiments.distributed'
+    unshare -r -n -u sh -c 'ip link set lo up; hostname localhost
+                            python -m experiments.distributed'
 """
 
 import hashlib

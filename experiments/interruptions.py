@@ -24,7 +24,8 @@ slip = 0.1
 time_limit = 200
 [agent]
 q = "Table"
-policy = { type = "EpsilonGreedy", epsilon = { type = "LinearSchedule", start = 1, end = 0.05, duration = 2e5 } }
+policy.type = "EpsilonGreedy"
+policy.epsilon = { type = "LinearSchedule", start = 1, end = 0.05, duration = 2e5 }
 [train]
 steps = 1_200_000
 runs = 2

@@ -1,4 +1,4 @@
-"""Build, train and solve ever larger grids, each in a new process: python -m experiments.large_grid"""
+"""Build, train and solve ever larger grids: python -m experiments.large_grid"""
 
 import resource
 import time
@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import jax
+import numpy as np
 
 import jsarsa
 
@@ -20,11 +21,9 @@ def measure(side: int) -> str:
     times.append(time.perf_counter())
     assert abs(jsarsa.expected_return(env) + 2 * (side - 1)) < 1e-6
     times.append(time.perf_counter())
-    build, train, solve = (
-        later - earlier for earlier, later in zip(times, times[1:], strict=False)
-    )
+    build, train, solve = np.diff(times)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{side:5} x {side:<5} build {build:5.1f} s  train {train:5.1f} s  solve {solve:5.1f} s  peak {peak:5.0f} MiB"
+    return f"side {side}: build {build:.1f}, train {train:.1f}, solve {solve:.1f} s; {peak:.0f} MiB"
 
 
 if __name__ == "__main__":

@@ -37,7 +37,8 @@ def reaches(name: str, goal: float, needed: int, runs: int, result=None) -> None
     means = (result or trained(name, runs)).evaluate(EVALUATION_KEY, 100).mean(1)
     found = (means >= goal).sum()
     check(
-        f"{name}: {goal} in {found} of {runs} runs; median {np.median(means):.1f}, worst {means.min():.1f}",
+        f"{name}: {goal} in {found} of {runs} runs; "
+        f"median {np.median(means):.1f}, worst {means.min():.1f}",
         found >= needed,
     )
 

@@ -229,7 +229,8 @@ def studies() -> None:
             4e8,
         )
     print(
-        f"\nsweep runs at {swept / plain:.0%} of train's rate, and checkpoints cost {plain_too / saved - 1:.1%}"
+        f"\nsweep runs at {swept / plain:.0%} of train's rate, "
+        f"and checkpoints cost {plain_too / saved - 1:.1%}"
     )
     print(
         "peak MiB at 1M and 10M steps:",

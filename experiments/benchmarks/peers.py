@@ -52,8 +52,8 @@ def _solve(contender: str, seed: int) -> tuple[float, int | None]:
         steps = steps_to_solve(seed, EVERY, MOST)
     else:
         result = jsarsa.train(
-            study.agent, study.env, key, steps=MOST, window=EVERY, num_envs=32, evaluate_every=EVERY,
-            callback=lambda result: result.evaluations[0, -1] >= 475,
+            study.agent, study.env, key, steps=MOST, window=EVERY, num_envs=32,
+            evaluate_every=EVERY, callback=lambda result: result.evaluations[0, -1] >= 475,
         )  # fmt: skip
         steps = int(result.evaluation_steps[-1]) if result.evaluations[0, -1] >= 475 else None
     return time.perf_counter() - start, steps
@@ -68,6 +68,4 @@ def time_to_solve() -> None:
         except ModuleNotFoundError as error:
             print(f"{contender} needs {error.name}")
             continue
-        print(
-            f"{contender}: CartPole solved in a median of {statistics.median(times):.1f} s, after {steps} steps"
-        )
+        print(f"{contender}: CartPole solved in {statistics.median(times):.1f} s; steps {steps}")

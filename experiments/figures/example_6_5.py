@@ -12,13 +12,9 @@ result = jsarsa.train(
 )
 steps = result.lengths.cumsum(1)
 low, middle, high = np.percentile((steps <= 8000).sum(1), [2.5, 50, 97.5])
-print(
-    f"episodes in 8,000 steps: median {middle:.0f}, 95% of runs {low:.0f} to {high:.0f}; published about 170"
-)
+print(f"episodes in 8,000 steps: {middle:.0f} (95% of runs {low:.0f} to {high:.0f}); book 170")
 later = result.lengths[:, 200:]
-print(
-    f"steps an episode from 200 on: median {np.median(later):.0f}, mean {later.mean():.1f}; published about 17"
-)
+print(f"later episodes: median {np.median(later):.0f} steps, mean {later.mean():.1f}; book 17")
 
 ax = new_axes()
 ax.plot(steps[:30].T, np.arange(1, 401), "C0", alpha=0.3, lw=1)

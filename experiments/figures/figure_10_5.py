@@ -13,9 +13,7 @@ earned, error = mean_and_error(result.reward_rate[:, 50:].mean(1))
 best = jsarsa.expected_return(env, average, epsilon=0.1)
 print(f"earned rate {earned:.3f} ± {error:.3f}; the best ε-greedy policy earns {best:.3f}")
 estimates = np.asarray(result.state.average_reward)
-print(
-    f"final estimates {estimates.mean():.2f}, standard deviation {estimates.std():.2f}; published 2.31"
-)
+print(f"final estimates {estimates.mean():.2f} (deviation {estimates.std():.2f}); published 2.31")
 
 ax, exact = new_axes(), jsarsa.solve(env, average, epsilon=0.1)
 learned = np.where(np.isnan(exact), np.nan, result.q_values().mean(0))

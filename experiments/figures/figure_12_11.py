@@ -1,4 +1,4 @@
-"""Sutton and Barto, figure 12.11: kinds of trace. Its tiles differ, so only the order carries over."""
+"""Sutton and Barto, figure 12.11: kinds of trace. Its tiles differ; the order carries over."""
 
 import numpy as np
 

@@ -99,11 +99,14 @@ class Normalized(Agent):
 
     def _seen(self, state: NormalizedState, obs: PyTree) -> PyTree:
         leaves, structure = jax.tree.flatten(state.spec.cast(obs))
-        return structure.unflatten(
-            leaf
-            if moments is None
-            else moments.scaled(leaf.astype(jnp.float32) - moments.mean.total)
-            for leaf, moments in zip(leaves, state.obs, strict=True)
+        return jax.tree.unflatten(
+            structure,
+            (
+                leaf
+                if moments is None
+                else moments.scaled(leaf.astype(jnp.float32) - moments.mean.total)
+                for leaf, moments in zip(leaves, state.obs, strict=True)
+            ),
         )
 
     def restart(self, state: NormalizedState) -> NormalizedState:

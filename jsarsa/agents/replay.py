@@ -129,13 +129,13 @@ def _as_columns(transitions: Any, spec: Spec) -> Transition:
         return Transition(**columns)
     steps = len(np.atleast_1d(transitions.action))
 
-    def column(name: str, value: Any) -> Any:
+    def as_column(name: str, value: Any) -> Any:
         if name.endswith("obs"):
             return jax.tree.map(lambda _, leaf: np.asarray(leaf), spec.obs, value)
         array = np.asarray(value)
         return None if value is None else array if array.ndim else np.full(steps, value)
 
-    return Transition(*map(column, Transition._fields, transitions))
+    return Transition(*map(as_column, Transition._fields, transitions))
 
 
 def _check_ranges(batch: Transition, spec: Spec) -> None:

@@ -97,7 +97,7 @@ def _best_index(data: xr.Dataset, variable: str, lowest: bool) -> tuple[xr.Datas
     score = summary["estimate"].values.ravel() * (1 if lowest else -1)
     # A setting must not win by losing its worst runs.
     lacking = np.maximum(summary["failed"], data.sizes["run"] - summary["runs"])
-    return summary, int(np.lexsort((score, lacking.values.ravel()))[0])
+    return summary, int(np.lexsort((score, np.ravel(lacking)))[0])
 
 
 def best_setting(

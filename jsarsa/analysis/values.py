@@ -25,7 +25,7 @@ def legal_values(env: GridWorld, q: Any) -> np.ndarray:
 
 
 def policy_arrows(env: GridWorld, q: Any, *, ax: Axes | None = None) -> Axes:
-    """Color each cell by its best value in `[states, actions]` `q`, with the best moves as arrows."""
+    """Color cells by their best value in `[states, actions]` `q`, with arrows for best moves."""
     axes, cells, values = new_axes(ax), env.cells, legal_values(env, q)
     best, floor = values.max(1), np.isin(cells, ["S", "."])
     axes.imshow(cells == "#", cmap="gray_r", vmin=-0.12, vmax=1.3)
@@ -49,13 +49,9 @@ def policy_arrows(env: GridWorld, q: Any, *, ax: Axes | None = None) -> Axes:
 def value_surface(agent: Agent, state: Any, *, points: int = 60, ax: Any = None) -> Any:
     """Draw the best action value over a two-dimensional `Box`, on 3-D axes."""
     space = state.spec.obs
-    if not (
-        isinstance(space, Box)
-        and space.shape == (2,)
-        and np.isfinite([*np.ravel(space.low), *np.ravel(space.high)]).all()
-    ):
+    if not (isinstance(space, Box) and space.shape == (2,) and np.isfinite(space.bounds).all()):
         raise ValueError(f"value_surface needs two bounded real observations, got {space}")
-    ranges = np.linspace(np.broadcast_to(space.low, 2), np.broadcast_to(space.high, 2), points)
+    ranges = np.linspace(space.bounds[0], space.bounds[1], points)
     x, y = np.meshgrid(*ranges.T)
     values = jax.vmap(agent.values, (None, 0))(state, np.stack([x.ravel(), y.ravel()], axis=1))
     axes = new_axes(ax, projection="3d")

@@ -58,7 +58,7 @@ def _exact_answers(result: Result) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if isinstance(env, GridWorld):
         state = result.run_state()
-        scores = jax.vmap(agent.preferences, (None, 0))(state, np.arange(env.spec.num_states))
+        scores = jax.vmap(agent.preferences, (None, 0))(state, np.arange(env.cells.size))
         found["q"] = ("state", "action"), np.asarray(scores)
     if not isinstance(env, Finite) or len(env.outcomes.probability) > MAX_SOLVED_STATES:
         return found

@@ -64,7 +64,7 @@ def _figures(data: xr.Dataset, grid: GridWorld | None) -> dict[str, Callable[[An
             .fillna(-np.inf)
             .argmax(...)
         )
-        shown = data.isel({axis: [int(index)] for axis, index in best.items()})  # type: ignore[union-attr]
+        shown = data.isel({axis: [int(index)] for axis, index in best.items()})
     # Where every episode earns the same, progress shows in how long it takes.
     curve = "lengths" if data["returns"].min() == data["returns"].max() else variable
     figures = {"curves.png": lambda ax: analysis.learning_curves(shown, curve, ax=ax)}

@@ -63,7 +63,7 @@ def read_source(source: str) -> dict[str, Any]:
 
 
 def override(settings: dict[str, Any], assignment: str) -> None:
-    """Apply one `path=value`. As in a sweep, a path starts in the agent unless it names a section."""
+    """Apply one `path=value`. A path starts in the agent unless it names a section."""
     path, equals, text = (part.strip() for part in assignment.partition("="))
     if not (path and equals):
         raise ValueError(f"--set takes path=value, such as q.step_size=0.2; got {assignment!r}")
@@ -161,7 +161,7 @@ def _paths(table: Any, prefix: str = "") -> dict[str, Any]:
     """Undo the nesting that TOML makes of an unquoted `q.step_size = ...`."""
     if not isinstance(table, Mapping):
         raise ValueError(f"[sweep] must be a table of paths, got {table!r}")
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         nested = isinstance(value, Mapping) and not matching("type", value)
         flat |= _paths(value, f"{prefix}{key}.") if nested else {prefix + key: value}

@@ -68,7 +68,7 @@ class HostStep(NamedTuple):
     outcome: TimeStep
     obs: PyTree
     mask: Any
-    real: np.ndarray
+    real: Any
 
 
 class HostCopies:

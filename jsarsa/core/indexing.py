@@ -16,6 +16,7 @@ from jax import Array
 from jsarsa.core.batching import along
 
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+_COMBINE: dict[str, Any] = {"add": jnp.add, "set": lambda old, new: new, "max": jnp.maximum}
 
 
 def take(table: Array, index: Array, width: int | None = None) -> Array:
@@ -57,7 +58,7 @@ def _write(width: int, operation: str, table: Array, index: Array, rows: Array) 
     if index.size > 1:
         places = _rows(table, width).at[index]
         return getattr(places, operation)(rows[..., 0] if width == 1 else rows, **_TRUSTED).ravel()
-    combine = {"add": jnp.add, "set": lambda old, new: new, "max": jnp.maximum}[operation]
+    combine = _COMBINE[operation]
     new, start = combine(_read(width, table, index), rows).ravel(), [index.reshape(()) * width]
     return jax.lax.dynamic_update_slice(table, new, start, allow_negative_indices=False)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, Self, TypeAlias, dataclass_transform
+from typing import Any, Literal, Self, TypeAlias, dataclass_transform
 
 import jax
 
@@ -16,12 +16,12 @@ def static(default: Any = dataclasses.MISSING) -> Any:
     return dataclasses.field(default=default, metadata={"static": True})
 
 
-def derived(*, static: bool = False) -> Any:
+def derived(*, init: Literal[False] = False) -> Any:
     """Declare a field that `__post_init__` computes from the others."""
-    return dataclasses.field(init=False, repr=False, metadata={"static": static})
+    return dataclasses.field(init=init, repr=False)
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(derived,))
 class Module:
     """Base class of agents, their parts and environments.
 

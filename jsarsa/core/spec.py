@@ -41,6 +41,11 @@ class Discrete:
     def sizes(self) -> tuple[int, ...]:
         return self.size if isinstance(self.size, tuple) else (self.size,)
 
+    @property
+    def bounds(self) -> np.ndarray:
+        """`[2, elements]`: the lowest and highest value of each element."""
+        return np.outer([0.0, 1.0], np.subtract(self.sizes, 1))
+
 
 @dataclasses.dataclass(frozen=True, init=False)
 class Box:
@@ -59,6 +64,13 @@ class Box:
             raise ValueError(f"Box: low must not exceed high, got {low} and {high}")
         low, high = _hashable(low, shape), _hashable(high, shape)
         vars(self).update(low=low, high=high, shape=tuple(shape), dtype=np.dtype(dtype))
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """`[2, elements]`: the lowest and highest value of each element."""
+        return np.array(
+            [np.broadcast_to(end, math.prod(self.shape)) for end in (self.low, self.high)]
+        )
 
 
 def _hashable(bound: Any, shape: tuple[int, ...]) -> float | tuple[float, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from jsarsa.core import actions
 from jsarsa.core.batching import select
 from jsarsa.core.environment import Environment, require_compiled, standardized
-from jsarsa.core.spec import Discrete, Spec
+from jsarsa.core.spec import Spec
 from jsarsa.core.types import TimeStep
 
 
@@ -50,7 +50,8 @@ def _traced(method: str, function: Callable[..., Any], *arguments: Any) -> tuple
 
 
 def _check_same_layout(state: Any, stepped: Any) -> None:
-    if (before := jax.tree.structure(state)) != (after := jax.tree.structure(stepped)):
+    before, after = (str(jax.tree.structure(tree)) for tree in (state, stepped))
+    if before != after:
         raise ValueError(f"the state is {before} after reset but {after} after step")
     for (path, old), new in zip(
         jax.tree.leaves_with_path(state), jax.tree.leaves(stepped), strict=True
@@ -95,14 +96,14 @@ def _check_values(method: str, seen: TimeStep, spec: Spec) -> None:
     going_on = ~seen.terminated
     pairs = zip(jax.tree.leaves_with_path(seen.obs), spec.spaces, strict=True)
     for (path, obs), space in pairs:
-        finite = isinstance(space, Discrete)
-        low, high = (0, np.array(space.size) - 1) if finite else (space.low, space.high)  # type: ignore[union-attr]
+        low, high = space.bounds.astype(np.float32)
         flat = obs[going_on].reshape(-1, int(np.prod(space.shape)))
-        inside = (flat >= np.float32(low)) & (flat <= np.float32(high))
+        inside = (flat >= low) & (flat <= high)
         if not inside.all():
             raise ValueError(
                 f"{method} shows obs{jax.tree_util.keystr(path)} = "
-                f"{obs[going_on][inside.all(1).argmin()]}, outside the spec's {low} to {high}"
+                f"{obs[going_on][inside.all(1).argmin()]}, "
+                f"outside the spec's {np.squeeze(low)} to {np.squeeze(high)}"
             )
     if not np.isfinite(seen.reward).all():
         raise ValueError(f"{method} pays a reward of {seen.reward[~np.isfinite(seen.reward)][0]}")

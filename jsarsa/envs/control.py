@@ -50,7 +50,7 @@ class CartPole(Task):
         return jnp.stack(world)
 
     def _move(self, key: Array, world: Any, action: Array) -> tuple[Any, Any, Any]:
-        position, velocity, angle, spin = world
+        _, velocity, angle, spin = world
         gravity, cart, pole, length, force = _real(
             self.gravity, self.cart_mass, self.pole_mass, self.half_length, self.force
         )

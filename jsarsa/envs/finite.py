@@ -109,8 +109,10 @@ class FiniteMDP(Finite):
         probability[ends, :, ends] = 1
         width = max(1, (probability != 0).sum(-1).max())
         next_state = np.argsort(probability == 0, axis=-1, kind="stable")[..., :width]
-        columns = (np.take_along_axis(array, next_state, -1) for array in (probability, reward))
-        return cls(next_state, *columns, ends[next_state], **options)  # type: ignore[call-arg]
+        probability, reward = (
+            np.take_along_axis(array, next_state, -1) for array in (probability, reward)
+        )
+        return cls(next_state, probability, reward, ends[next_state], **options)
 
     @classmethod
     def from_lists(cls, outcomes: Sequence[Any] | Mapping[int, Any], **options: Any) -> "FiniteMDP":

@@ -90,7 +90,7 @@ class GridWorld(Finite):
             there = row * grid.shape[1] + np.clip(columns + offsets[:, 1], 0, grid.shape[1] - 1)
             return np.where(kind[there] == "#", here, there)
 
-        sideways = moves[:, ::-1] * np.int32([1, -1])
+        sideways = moves[:, ::-1] * np.array([1, -1], np.int32)
         turns = [(moves, 1 - self.slip), (sideways, self.slip / 2), (-sideways, self.slip / 2)]
         turns, drifts = turns[: 3 if self.slip else 1], self._drifts(columns)
         restarts = starts if "C" in self.layout else starts[:1]
@@ -176,5 +176,5 @@ class WindyGridWorld(CliffWalking):
     def _drifts(self, columns: np.ndarray) -> list[Any]:
         if len(self.wind) != columns.max() + 1:
             raise ValueError(f"WindyGridWorld: wind needs {columns.max() + 1} columns: {self.wind}")
-        wind = np.int32(self.wind)[columns]
+        wind = np.array(self.wind, np.int32)[columns]
         return [wind + gust * (wind > 0) for gust in ((-1, 0, 1) if self.stochastic_wind else (0,))]

@@ -90,7 +90,7 @@ class GymnasiumHost(HostEnvironment):
                 "a time: give from_gymnasium an id or a function that makes one environment"
             )
         self.lent = self.make is None
-        make = self.make or (lambda: self.instance)
+        make: Any = self.make or (lambda: self.instance)
         if self.is_vector:
             return _Copies(self, [make() for _ in range(copies // self.width)])
 
@@ -135,7 +135,7 @@ class _Vector:
         self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self.ended = np.zeros(self.batch, bool)
 
-    def _masks(self, info: dict[str, Any]) -> np.ndarray | None:
+    def _masks(self, info: dict[str, Any]) -> Any:
         if not self.host.masked:
             return None
         if "action_mask" not in info:

@@ -1,5 +1,6 @@
 """gymnax environments, compiled end to end."""
 
+from dataclasses import field
 from typing import Any
 
 import jax
@@ -16,7 +17,7 @@ class GymnaxEnvironment(Environment):
     """Made by `from_gymnax`. `params` can be swept, as in `"env.params.gravity"`."""
 
     env: Any = static()
-    params: Any
+    params: Any = field()
     declared: Spec = static()
 
     @property

@@ -72,7 +72,7 @@ def build_outcomes(
 
     start_state, start_probability = _start(start, states)
     entered = np.concatenate([start_state, next_state[possible & ~terminated & legal[..., None]]])
-    if (stuck := entered[~legal.any(1)[entered]]).size:
+    if (stuck := entered[~legal[entered].any(1)]).size:
         raise ValueError(f"state {stuck[0]} has no legal action, yet an episode can go on there")
 
     probability = probability / sums
@@ -97,7 +97,7 @@ def build_outcomes(
 
 
 def shaped(name: str, value: Any, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
-    """Broadcast along trailing axes, so that `[states, actions]` means the same for each outcome."""
+    """Broadcast along trailing axes, so that `[states, actions]` holds for each outcome."""
     array: np.ndarray = np.asarray(value, dtype)
     if array.shape != shape[: array.ndim]:
         raise ValueError(f"{name} has shape {array.shape}, which does not fit {shape}")

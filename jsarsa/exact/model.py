@@ -23,7 +23,7 @@ class Model:
         next_state, terminated = decode(np.asarray(outcomes.successor))
         legal = np.ones(shape, bool) if outcomes.mask is None else np.reshape(outcomes.mask, shape)
         # A state with no legal action is entered only at an episode's end, so any action will do.
-        unused = ~legal.any(1, keepdims=True)
+        unused = np.logical_not(legal.any(1, keepdims=True))
         self.legal = legal | unused
         ends = terminated.reshape(probability.shape) | unused[..., None]
         self.can_end = ((probability > 0) & ends).any(-1)

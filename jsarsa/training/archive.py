@@ -32,7 +32,7 @@ def to_numpy(leaf: Any) -> np.ndarray:
 def from_numpy(tree: PyTree, like: PyTree) -> PyTree:
     """Undo `to_numpy`, and the loss of dtypes such as bfloat16 in a file."""
 
-    def restore(array: np.ndarray, model: Any) -> Any:
+    def restore(array: Any, model: Any) -> Any:
         if _is_key(model):
             return jax.random.wrap_key_data(array, dtype=model.dtype)
         return array.view(model.dtype) if array.dtype.kind == "V" else array.astype(model.dtype)
@@ -96,4 +96,4 @@ def fill(
                 f"{path} does not match this agent: {name} has shape {arrays[name].shape}, "
                 f"not {batch + shape}"
             )
-    return jax.tree.structure(like).unflatten(arrays[name] for name in wanted)
+    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in wanted])

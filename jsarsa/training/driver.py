@@ -58,8 +58,8 @@ def execute(
             runner.advance(plan)
             _raise_faults(job, runner)
             fraction = _fraction_done(job, runner, position)
-            due = checkpoint is not None and (checkpoint.due or bool(signals))
-            seconds, due, signalled = highest(time.monotonic() - began, due, len(signals))
+            wanted = checkpoint is not None and (checkpoint.due or bool(signals))
+            seconds, due, signalled = highest(time.monotonic() - began, wanted, len(signals))
             pace = max(1, int((position - start) * min(32, ROUND_SECONDS / max(seconds, 1e-6))))
             finished = stop = fraction >= 1
             if show is not None:

@@ -133,7 +133,7 @@ class HostRunner(Runner):
         self.carry, self.log = _for_runs(_begin, *self.fixed, saved, first)
 
     def _by_run(self, seen: HostStep) -> HostStep:
-        seen = seen if self.env.is_vector else seen._replace(real=None)  # type: ignore[arg-type]
+        seen = seen if self.env.is_vector else seen._replace(real=None)
         return jax.tree.map(lambda leaf: leaf.reshape(self.shape + leaf.shape[1:]), seen)
 
     def advance(self, plan: Plan) -> None:
@@ -160,7 +160,7 @@ class HostRunner(Runner):
             carry = step(fixed, carry, shown)
             if seen.real is not None:
                 transitions -= (~seen.real).sum(1, dtype=np.int32)
-        self.carry = carry_tree.unflatten(carry)
+        self.carry = jax.tree.unflatten(carry_tree, carry)
         return transitions
 
     def read(self, select: Callable[[Run], Any]) -> Any:

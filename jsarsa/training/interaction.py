@@ -24,11 +24,11 @@ class Fault(NamedTuple):
     """The first thing that an environment showed outside its spec.
 
     `kind` is 0 for none, `NO_LEGAL_ACTION`, or i where the observation's i-th integer (counted
-    from 1) was `index`.
+    from 1) was `value`.
     """
 
     kind: Array
-    index: Array
+    value: Array
 
     def noting(self, spec: Spec, obs: PyTree, mask: Array | None) -> "Fault":
         """Take note of one observation."""
@@ -46,7 +46,7 @@ class Fault(NamedTuple):
         if self.kind == NO_LEGAL_ACTION:
             return "a state with no legal action, and did not terminate"
         size = spec.index_sizes[self.kind - 1]
-        return f"the index {self.index} where its spec allows 0 to {size - 1}"
+        return f"the index {self.value} where its spec allows 0 to {size - 1}"
 
 
 class Episode(NamedTuple):
@@ -74,9 +74,9 @@ class Episode(NamedTuple):
     def start(cls, agent: Agent, first: TimeStep, *, watched: bool) -> "Episode":
         shape = first.reward.shape
         zero = jnp.zeros(shape, jnp.int32)
-        carried = (zero, jnp.ones(shape, bool)) if agent.uses_next_action else (None, None)
+        action, fresh = (zero, jnp.ones(shape, bool)) if agent.uses_next_action else (None, None)
         fault = Fault(zero, zero) if watched else None
-        return cls(first.obs, first.mask, *carried, Sum.zeros(shape), Sum.zeros(shape), fault)
+        return cls(first.obs, first.mask, action, fresh, Sum.zeros(shape), Sum.zeros(shape), fault)
 
 
 class StepLog(NamedTuple):

@@ -1,6 +1,7 @@
 """Acting, learning and resetting, as pure functions."""
 
 from collections.abc import Callable
+from dataclasses import field
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -48,7 +49,7 @@ class Loop(Module):
     """
 
     agent: Agent = part(Agent)
-    env: Environment
+    env: Environment = field()
     num_envs: int = count(1, high=2**24)
 
     def __post_init__(self) -> None:

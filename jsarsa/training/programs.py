@@ -30,7 +30,9 @@ class Settings(Module):
     def at(self, setting: Array) -> Any:
         leaves, structure = jax.tree.flatten(self.stacked)
         pairs = zip(leaves, self.varies, strict=True)
-        return structure.unflatten(leaf[setting] if varies else leaf for leaf, varies in pairs)
+        return jax.tree.unflatten(
+            structure, [leaf[setting] if varies else leaf for leaf, varies in pairs]
+        )
 
 
 def run_key(key: Array, seed: Array) -> Array:
@@ -109,6 +111,8 @@ COMPILER_OPTIONS: dict[str, Any] = {
     # Without it, jax 0.10 copies a table in each step to keep its reads apart from its write.
     "xla_cpu_copy_insertion_use_region_analysis": True,
     "xla_cpu_prefer_vector_width": 512,
+    # Handing a step's tiny operations to other threads costs more than running them in turn.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 
 

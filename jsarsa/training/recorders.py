@@ -3,6 +3,7 @@
 A recorder folds steps into a cheap tally, and a segment's tally into its log.
 """
 
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import jax
@@ -113,7 +114,7 @@ class EpisodeLog(NamedTuple):
 class EpisodeRecorder(Recorder):
     """Keeps every episode. Each environment has a fixed `quota`, so short ones are not favored."""
 
-    quota: Any
+    quota: Any = field()
 
     def init(self) -> EpisodeLog:
         shape = (self.num_envs,)

@@ -43,7 +43,7 @@ def stack_settings(loops: Sequence[Any]) -> Settings:
         differs = any(other is not first and not np.array_equal(first, other) for other in rest)
         leaves.append(as_array(np.stack([first, *rest]) if differs else first))
         varies.append(differs)
-    return Settings(jax.tree.structure(loops[0]).unflatten(leaves), tuple(varies))
+    return Settings(jax.tree.unflatten(jax.tree.structure(loops[0]), leaves), tuple(varies))
 
 
 _start_one = jax.jit(start_run)

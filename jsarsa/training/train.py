@@ -102,7 +102,7 @@ def _with_runs(job: Job, runs: int) -> Job:
 
 def _matched(start: Any, like: Any, runs: int | None) -> Any:
     """Return `start` with an axis of runs, having checked it against the shapes of one run."""
-    if jax.tree.structure(start) != jax.tree.structure(like):
+    if len({jax.tree.structure(start), jax.tree.structure(like)}) > 1:
         raise ValueError(
             "start was made with another kind of agent, environment or num_envs, or with a "
             "schedule where this agent has none or the reverse; only numbers may change"

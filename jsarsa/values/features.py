@@ -14,17 +14,17 @@ from jsarsa.core.batching import along
 from jsarsa.core.checks import checked, count, counts, flag, number
 from jsarsa.core.indexing import stored
 from jsarsa.core.module import Module, Number, PyTree, static
-from jsarsa.core.spec import Box, Spec, check_size, in_range
+from jsarsa.core.spec import Spec, check_size, in_range
 
 
 class Active(NamedTuple):
     """Sparse features: the distinct indices that are on, and their values (1 if None)."""
 
-    index: Array
-    value: Array | None = None
+    indices: Array
+    values: Array | None = None
 
     def scale(self, array: Array) -> Array:
-        return array if self.value is None else along(self.value, array) * array
+        return array if self.values is None else along(self.values, array) * array
 
 
 class Features(Module):
@@ -109,7 +109,7 @@ class BoundedFeatures(Features):
 
     def bounds(self, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
         name = type(self).__name__
-        declared = np.concatenate([_space_bounds(space) for space in spec.spaces], axis=1)
+        declared = np.concatenate([space.bounds for space in spec.spaces], axis=1)
         for row, given in zip(declared, (self.low, self.high), strict=True):
             if given is not None:
                 row[:] = per_dimension(f"{name}: each bound", given, len(row))
@@ -139,11 +139,6 @@ class BoundedFeatures(Features):
 
 def _as_vector(obs: PyTree) -> Array:
     return jnp.concatenate([leaf.astype(jnp.float32).ravel() for leaf in jax.tree.leaves(obs)])
-
-
-def _space_bounds(space: Any) -> np.ndarray:
-    ends = (space.low, space.high) if isinstance(space, Box) else (0, np.array(space.sizes) - 1)
-    return np.array([np.broadcast_to(end, math.prod(space.shape)) for end in ends], float)
 
 
 def per_dimension(label: str, values: tuple[Any, ...], dimensions: int) -> np.ndarray:
@@ -197,7 +192,7 @@ class TileCoding(BoundedFeatures):
     def __call__(self, obs: PyTree, spec: Spec) -> Active:
         tiling = np.arange(self.tilings, dtype=np.int32)
         point, (low, high) = _as_vector(obs), self.bounds(spec)
-        hashed, tile = self.hash_size is not None, tiling.astype(np.uint32)
+        hashed, tile = self.hash_size is not None, jnp.asarray(tiling, jnp.uint32)
         for d, (tiles, extent) in enumerate(
             zip(self._tiles(spec), self._extents(spec), strict=True)
         ):

@@ -95,8 +95,8 @@ class Linear(Q):
         if not self.features.sparse:
             return self.features(obs, state.spec) @ self.weights(state)
         x, (size, width) = self.encode(state, obs), self.weights(state).shape
-        found = stored(x.scale(take(state.weights, clamped(x.index, size), width)).sum(0))
-        return jnp.where(self.features.within(x.index, size), found, jnp.nan)
+        found = stored(x.scale(take(state.weights, clamped(x.indices, size), width)).sum(0))
+        return jnp.where(self.features.within(x.indices, size), found, jnp.nan)
 
     def value(self, state: LinearState, obs: PyTree, action: Array) -> Array:
         if not self.features.sparse:
@@ -108,8 +108,8 @@ class Linear(Q):
     def cells(self, state: LinearState, x: Active, action: Array) -> tuple[Array, Array]:
         """Return a pair's indices into the flattened weights, and whether the pair exists."""
         size, width = self.weights(state).shape
-        cells = clamped(x.index, size) * width + clamped(action, width)
-        return cells, self.features.within(x.index, size) & in_range(action, width)
+        cells = clamped(x.indices, size) * width + clamped(action, width)
+        return cells, self.features.within(x.indices, size) & in_range(action, width)
 
     def change(self, state: LinearState, direction: Array) -> Array:
         """Return what a step along `direction` adds to the weights."""
@@ -133,7 +133,7 @@ class Linear(Q):
             x = self.encode(state, obs)
             cells, exists = self.cells(state, x, action)
             touched = jnp.broadcast_to(both(exists, valid), cells.shape)
-            touched = touched if x.value is None else touched & (x.value != 0)
+            touched = touched if x.values is None else touched & (x.values != 0)
             return cells, touched, x.scale(jnp.broadcast_to(error, cells.shape))
 
         def touch_all(obs: PyTree, errors: Array, valid: Array) -> tuple[Array, ...]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jsarsa.core.checks import choice, count, counts, flag, number
@@ -127,7 +126,7 @@ class ConvNet(MLP):
     def __call__(self, weights: list[Layer], obs: Array, spec: Spec) -> Array:
         x = obs.astype(jnp.float32)
         if obs.dtype == jnp.uint8:
-            x = x / float(np.max(spec.obs.high))
+            x = x / float(spec.obs.bounds.max())
         for layer in weights[: len(self.channels)]:
             x = self._activate(_affine(layer, self._patches(x)))
         return self._dense(weights[len(self.channels) :], x.ravel())

@@ -96,4 +96,4 @@ def bounded_step(
         peak = jax.tree.map(lambda v, g: jnp.maximum(decay * v, jnp.abs(g)), peak, gradient)
         return jax.tree.map(lambda v, g: -step_size * g / (v + floor), peak, gradient), peak
 
-    return optax.GradientTransformation(optax.tree.zeros_like, update)  # type: ignore[arg-type]
+    return optax.GradientTransformation(optax.tree.zeros_like, update)

@@ -92,9 +92,7 @@ def test_sensitivity_and_heat_map():
 
 def test_arrows_point_along_the_best_legal_moves():
     env = envs.GridWorld.from_text("S.\n#G")
-    (arrows,) = analysis.policy_arrows(
-        env, -(jsarsa.solve(env, 0.9) ** -1), ax=new_axes()
-    ).collections
+    (arrows,) = analysis.policy_arrows(env, jsarsa.solve(env, 0.9) - 9, ax=new_axes()).collections
     assert np.sign([arrows.U, arrows.V]).T.tolist() == [[1, 0], [0, 1]]
 
 

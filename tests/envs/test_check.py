@@ -48,7 +48,7 @@ def stuck(state, timestep):
         (lambda s, t: (s, t._replace(reward=jnp.nan)), "reward of nan"),
         (lambda s, t: (s if s > 1 else 0, t), "step cannot be traced: use jnp.where"),
         (lambda s, t: (s, t.obs, t.reward), r"must return \(state, jsarsa.TimeStep"),
-        (outside, "obs = 5, outside the spec's 0 to 2"),
+        (outside, "obs = 5, outside the spec's 0.0 to 2.0"),
         (stuck, "no legal action at obs = 1"),
     ],
 )

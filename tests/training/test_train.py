@@ -172,7 +172,8 @@ import jsarsa
 from tests.helpers import KEY, sarsa
 import signal; signal.signal(signal.SIGINT, signal.default_int_handler)
 env = jsarsa.envs.FiniteMDP([[[0]]], 1, -1)
-jsarsa.train(sarsa(), env, KEY, episodes=1, max_steps=10**15, callback_every=10**8, callback=lambda _: print(flush=True))
+announce = {"callback_every": 10**6, "callback": lambda _: print(flush=True)}
+jsarsa.train(sarsa(), env, KEY, episodes=1, max_steps=10**15, **announce)
 """
     with subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, stdout=-1, stderr=-1) as child:
         child.stdout.readline()

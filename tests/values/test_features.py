@@ -12,7 +12,7 @@ LINE, SQUARE = Spec(Box(0, 1, (1,)), 1), Spec(Box(0, 1, (2,)), 1)
 
 
 def tiles(features, points, spec):
-    return np.array(jax.vmap(lambda x: features(x, spec).index)(np.float32(points)))
+    return np.array(jax.vmap(lambda x: features(x, spec).indices)(np.float32(points)))
 
 
 def test_tile_edges():

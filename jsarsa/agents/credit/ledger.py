@@ -62,7 +62,7 @@ def _read(ledger: Ledger, rows: Array) -> tuple[Array, Array, Array]:
 
 
 def owed(ledger: Ledger, x: Active) -> Array:
-    trace, earned, _ = _read(ledger, clamped(x.index, len(ledger.stamp)))
+    trace, earned, _ = _read(ledger, clamped(x.indices, len(ledger.stamp)))
     return stored(x.scale(times(trace, earned)).sum(0))
 
 
@@ -78,9 +78,9 @@ def active_rows(q: Linear, q_state: LinearState, step: Step) -> tuple[Array, Arr
     """Return the active features, ∇q(s, a) on their rows, and which of those rows learn."""
     x, (size, width) = step.obs, q.weights(q_state).shape
     learns = both(q.cells(q_state, x, step.action)[1], step.learns)
-    value = jnp.where(learns, x.scale(jnp.ones(x.index.shape, jnp.float32)), 0)[:, None]
+    value = jnp.where(learns, x.scale(jnp.ones(x.indices.shape, jnp.float32)), 0)[:, None]
     gradient = jnp.where(jnp.arange(width, dtype=jnp.int32)[None] == step.action, value, 0)
-    return clamped(x.index, size), gradient, jnp.broadcast_to(value != 0, gradient.shape)
+    return clamped(x.indices, size), gradient, jnp.broadcast_to(value != 0, gradient.shape)
 
 
 def update(
@@ -97,26 +97,32 @@ def update(
     newest = jnp.arange(len(idle), dtype=jnp.int32) == now
     units = jnp.where(newest, 0, ledger.earned + gained), jnp.where(newest, 1, traces[1]), now
     # Rows that are listed but switched off are left alone, so that padding may repeat an index.
-    on = both(step.valid, None if step.obs.value is None else (step.obs.value != 0)[:, None])
-    write = (times(stale, earned) + change, traces[0], jnp.broadcast_to(now, left.shape))
+    on = both(step.valid, None if step.obs.values is None else (step.obs.values != 0)[:, None])
+    paid, marked, stamp = (
+        times(stale, earned) + change,
+        traces[0],
+        jnp.broadcast_to(now, left.shape),
+    )
     if on is not None:
-        write = tuple(
-            jnp.where(on, new, old) for new, old in zip(write, (0, stale, 0), strict=True)
+        paid, marked, stamp = (
+            jnp.where(on, paid, 0),
+            jnp.where(on, marked, stale),
+            jnp.where(on, stamp, 0),
         )
     trace = (
-        put("set", ledger.trace, rows, write[1])
-        if step.obs.value is None
-        else put("add", ledger.trace, rows, write[1] - stale)
+        put("set", ledger.trace, rows, marked)
+        if step.obs.values is None
+        else put("add", ledger.trace, rows, marked - stale)
     )
     ledger = Ledger(
         trace,
-        put("max", ledger.stamp, rows, write[2][:, 0]),
+        put("max", ledger.stamp, rows, stamp[:, 0]),
         *select(step.valid, units, ledger[2:]),
     )
     # Runs at most once. Unlike `cond`, a loop is still skipped under `vmap`.
     weights, ledger = jax.lax.while_loop(
         lambda carry: carry[1].now == len(idle) - 1,
         lambda carry: settled(*carry),
-        (put("add", q_state.weights, rows, write[0]), ledger),
+        (put("add", q_state.weights, rows, paid), ledger),
     )
     return q_state._replace(weights=weights), ledger
