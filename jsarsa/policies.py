@@ -47,7 +47,7 @@ class EpsilonGreedy(Policy):
         candidates = actions.greedy(values, mask) | (explore if mask is None else explore & mask)
         # Multiples of the golden ratio are evenly spread over any range of words, so one word
         # decides both whether to explore and which candidate to take.
-        return actions.draw(candidates.astype(jnp.float32), unit_interval(bits * _GOLDEN_RATIO))
+        return actions.draw_marked(candidates, bits * _GOLDEN_RATIO)
 
 
 class Softmax(Policy):

@@ -13,6 +13,7 @@ from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import each, or_true, select, some
 from jsarsa.core.checks import check_count, check_type, flag, number, part
+from jsarsa.core.indexing import stored
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.random import as_key, key_words
 from jsarsa.core.schedules import Clock, at_time, clock_for
@@ -199,7 +200,7 @@ class Sarsa(Agent):
             reward=t.reward - state.average_reward if continuing else t.reward,
             discount=jnp.where(t.terminated, 0, jnp.float32(1) if continuing else self.discount),
             value=value,
-            bootstrap=jnp.where(t.terminated, 0, self.target.bootstrap(there)),
+            bootstrap=stored(jnp.where(t.terminated, 0, self.target.bootstrap(there))),
             continuation=continuation,
             rest=worth - times(continuation, baseline),
             baseline=baseline if self.double or not self.target.corrected else None,

@@ -3,6 +3,7 @@
 A reduction over a few elements is slow in XLA, so short axes are unrolled.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate
 
@@ -10,6 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.arithmetic import times
+from jsarsa.core.indexing import stored
+from jsarsa.core.random import unit_interval
 from jsarsa.core.spec import in_range
 
 UNROLL_UP_TO = 9
@@ -19,10 +22,15 @@ def total(values: Array) -> Array:
     return reduce(jnp.add, values) if len(values) <= UNROLL_UP_TO else values.sum()
 
 
+def _largest(values: list[Array]) -> Array:
+    half = len(values) // 2
+    return jnp.maximum(_largest(values[:half]), _largest(values[half:])) if half else values[0]
+
+
 def best(values: Array, mask: Array | None) -> Array:
     """Return the largest legal value."""
     legal = values if mask is None else jnp.where(mask, values, -jnp.inf)
-    return reduce(jnp.maximum, legal) if len(values) <= UNROLL_UP_TO else legal.max()
+    return _largest(list(legal)) if len(values) <= UNROLL_UP_TO else legal.max()
 
 
 def greedy(values: Array, mask: Array | None) -> Array:
@@ -54,9 +62,22 @@ def pick(values: Array, action: Array) -> Array:
 
 def draw(weights: Array, uniform: Array) -> Array:
     """Draw an action in proportion to `weights`, given a number in [0, 1)."""
+    return _first_past(weights, lambda whole: uniform * whole)
+
+
+def draw_marked(marked: Array, bits: Array) -> Array:
+    """Draw uniformly among the marked actions, given a random word."""
+    if len(marked) > UNROLL_UP_TO:
+        return draw(marked.astype(jnp.float32), unit_interval(bits))
+    # In integers, as a single run waits for this result in every step.
+    return _first_past(marked.astype(jnp.uint32), lambda whole: ((bits >> 8) * whole) >> 24)
+
+
+def _first_past(weights: Array, share_of: Callable[[Array], Array]) -> Array:
+    """Return the first action at which the running sum of weights passes a share of the whole."""
     if len(weights) > UNROLL_UP_TO:
         running = jnp.where(weights > 0, jnp.cumsum(weights), 0)
-        return jnp.argmax(running > uniform * running.max()).astype(jnp.int32)
+        return stored(jnp.argmax(running > share_of(running.max())).astype(jnp.int32))
     *partial_sums, whole = accumulate(weights)
-    threshold = uniform * whole
-    return sum(((each <= threshold).astype(jnp.int32) for each in partial_sums), jnp.int32(0))
+    threshold = share_of(whole)
+    return stored(sum(((x <= threshold).astype(jnp.int32) for x in partial_sums), jnp.int32(0)))

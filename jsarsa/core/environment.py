@@ -62,7 +62,8 @@ class HostStep(NamedTuple):
         outcome: What the actions led to, with true last observations.
         obs: Where each copy now stands, after any reset.
         mask: The legal actions there.
-        real: False for the dummy step with which some vector environments reset.
+        real: False for the dummy step with which some vector environments reset. None
+            where there are no such steps.
     """
 
     outcome: TimeStep
@@ -90,7 +91,6 @@ class HostEnvironment:
     spec: Spec
     description: str
     masked: bool
-    is_vector: bool
     width: int
     """The copies that one instance steps at once: 1, or a vector environment's size."""
 

@@ -143,18 +143,21 @@ class _Vector:
         none_given = np.zeros(self.host.spec.num_actions, bool)
         return np.array([none_given if row is None else row for row in info["action_mask"]], bool)
 
+    def _real(self) -> np.ndarray | None:
+        return ~self.ended if self.mode == AutoresetMode.NEXT_STEP else None
+
     def reset(self, seeds: Any) -> HostStep:
         # Only Gymnasium's own vectorizers are sure to take one seed for each copy.
         obs, info = self.env.reset(seed=int(seeds[0]) if self.host.is_vector else seeds)
         obs, mask, no = self.host.convert(obs, self.batch), self._masks(info), self.ended
-        return HostStep(TimeStep(obs, no.astype(np.float32), no, no, mask), obs, mask, no)
+        return HostStep(TimeStep(obs, no.astype(np.float32), no, no, mask), obs, mask, self._real())
 
     def step(self, actions: np.ndarray) -> HostStep:
         obs, reward, terminated, truncated, info = self.env.step(actions)
         obs, mask = self.host.convert(obs, self.batch), self._masks(info)
         flags = np.array(terminated, bool), np.array(truncated, bool)
         outcome = TimeStep(obs, np.array(reward, np.float32), *flags, mask)
-        real, ended = ~self.ended, flags[0] | flags[1]
+        real, ended = self._real(), flags[0] | flags[1]
         if self.mode == AutoresetMode.NEXT_STEP:
             self.ended = ended
         elif ended.any() and self.mode == AutoresetMode.SAME_STEP:

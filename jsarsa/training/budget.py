@@ -30,6 +30,12 @@ class Plan(NamedTuple):
     point: Any
     closes: Any
 
+    @classmethod
+    def empty(cls) -> "Plan":
+        return cls(
+            np.int32(0), *(np.zeros(PIECES_PER_CALL, kind) for kind in (np.int32, np.int32, bool))
+        )
+
 
 @dataclasses.dataclass(frozen=True)
 class Budget:
@@ -73,14 +79,18 @@ class Budget:
 
     def plan(self, position: int, goal: int) -> tuple[Plan, int]:
         """Return a call from `position` towards `goal`, and the position at which it stops."""
-        segment, columns = segment_length(self.num_envs), np.zeros((3, PIECES_PER_CALL), np.int32)
+        segment, plan = segment_length(self.num_envs), Plan.empty()
         point, pieces = int(np.searchsorted(self.ends, position, side="right")), 0
         while position < min(goal, self.batches) and pieces < PIECES_PER_CALL:
             left = int(self.ends[point]) - position
             size = min(left, -(-min(goal - position, LONGEST_PIECE) // segment) * segment)
-            columns[:, pieces] = size, point, size == left
+            plan.batches[pieces], plan.point[pieces], plan.closes[pieces] = (
+                size,
+                point,
+                size == left,
+            )
             position, point, pieces = position + size, point + (size == left), pieces + 1
-        return Plan(np.int32(pieces), columns[0], columns[1], columns[2] > 0), position
+        return plan._replace(pieces=np.int32(pieces)), position
 
 
 def _capacity(needed: int, smallest: int) -> int:

@@ -20,7 +20,8 @@ from jsarsa.training.archive import to_numpy
 from jsarsa.training.budget import Plan, segment_length
 from jsarsa.training.interaction import Episode, absorb, choose
 from jsarsa.training.loop import Draws, LoopState
-from jsarsa.training.programs import Run, Settings, start_run
+from jsarsa.training.packing import Packing
+from jsarsa.training.programs import COMPILER_OPTIONS, Run, Settings, start_run
 from jsarsa.training.recorders import Recorder
 from jsarsa.training.runner import Runner, stack_settings
 
@@ -98,14 +99,19 @@ def _for_runs(function: Callable[..., Any], shared: Any, *runs: Any) -> Any:
 
 
 @lru_cache(maxsize=32)
-def _flat_step(fixed: Any, carried: Any, seen: Any) -> Callable[..., Any]:
-    """`_step` on lists of arrays, since walking the pytrees would cost as much as the step."""
+def _packed_step(fixed: Any, carried: Packing, shown: Packing) -> Callable[..., Any]:
+    """`_step` on a few packed arrays, since a call costs by their number."""
 
-    def step(*leaves: list[Array]) -> list[Array]:
-        (shared, setting), carry, shown = map(jax.tree.unflatten, (fixed, carried, seen), leaves)
-        return jax.tree.leaves(_for_runs(_step, shared, setting, carry, shown))
+    def step(settings: list[Array], carry: list[Array], seen: list[Array]) -> Any:
+        shared, setting = jax.tree.unflatten(fixed, settings)
+        after = _for_runs(_step, shared, setting, carried.unpack(carry), shown.unpack(seen))
+        return carried.pack(after), after[-1].ravel()
 
-    return jax.jit(step, donate_argnums=1)
+    return jax.jit(step, donate_argnums=1, compiler_options=COMPILER_OPTIONS)
+
+
+_pack = jax.jit(Packing.pack, static_argnums=0)
+_unpack = jax.jit(Packing.unpack, static_argnums=0)
 
 
 class HostRunner(Runner):
@@ -129,12 +135,11 @@ class HostRunner(Runner):
             saved = _for_runs(_start, *self.fixed, keys, seed.astype(np.uint32), agents)
         self.copies = self.env.open(len(seed) * loops[0].num_envs)
         seeds = np.asarray(_for_runs(_seeds, *self.fixed, saved)).ravel().tolist()
-        first = self._by_run(self.copies.reset(seeds))
+        first = jax.tree.map(
+            lambda x: x.reshape(self.shape + x.shape[1:]), self.copies.reset(seeds)
+        )
+        self.shown = Packing.of(first)
         self.carry, self.log = _for_runs(_begin, *self.fixed, saved, first)
-
-    def _by_run(self, seen: HostStep) -> HostStep:
-        seen = seen if self.env.is_vector else seen._replace(real=None)
-        return jax.tree.map(lambda leaf: leaf.reshape(self.shape + leaf.shape[1:]), seen)
 
     def advance(self, plan: Plan) -> None:
         segment = segment_length(self.shape[1])
@@ -151,16 +156,16 @@ class HostRunner(Runner):
 
     def _take_steps(self, steps: int) -> np.ndarray:
         """Return each run's number of real transitions."""
-        (fixed, fixed_tree), (carry, carry_tree) = map(jax.tree.flatten, (self.fixed, self.carry))
-        transitions, step = np.full(self.shape[0], steps * self.shape[1], np.int32), None
+        (fixed, structure), carried = jax.tree.flatten(self.fixed), Packing.of(self.carry)
+        step = _packed_step(structure, carried, self.shown)
+        carry, actions = _pack(carried, self.carry), np.ravel(self.carry[-1])
+        transitions = np.full(self.shape[0], steps * self.shape[1], np.int32)
         for _ in range(steps):
-            seen = self._by_run(self.copies.step(np.asarray(carry[-1]).ravel()))
-            shown, seen_tree = jax.tree.flatten(seen)
-            step = step or _flat_step(fixed_tree, carry_tree, seen_tree)
-            carry = step(fixed, carry, shown)
+            seen = self.copies.step(np.asarray(actions))
+            carry, actions = step(fixed, carry, self.shown.pack(seen, np))
             if seen.real is not None:
-                transitions -= (~seen.real).sum(1, dtype=np.int32)
-        self.carry = jax.tree.unflatten(carry_tree, carry)
+                transitions -= (~seen.real).reshape(self.shape).sum(1, dtype=np.int32)
+        self.carry = _unpack(carried, carry)
         return transitions
 
     def read(self, select: Callable[[Run], Any]) -> Any:

@@ -40,6 +40,7 @@ def run_key(key: Array, seed: Array) -> Array:
     return as_key(key_words(jax.random.fold_in(as_key(key_words(key)), seed)), drawn=False)
 
 
+@jax.jit
 def start_run(
     settings: Settings, recorder: Recorder, key: Array, setting: Array, seed: Array, agent: Any
 ) -> Run:
@@ -100,7 +101,8 @@ def over_runs(function: Callable[..., Any], shared: Any, runs: Any, mesh: Any) -
     )(shared, runs)
 
 
-@partial(jax.jit, static_argnames="mesh")
+# It runs once, so compiling it well would cost more than it saves.
+@partial(jax.jit, static_argnames="mesh", compiler_options={"xla_backend_optimization_level": 1})
 def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
     return over_runs(start_run, shared, runs, mesh)
 

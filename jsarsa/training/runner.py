@@ -1,7 +1,7 @@
 """Advancing many runs of a compiled environment."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -46,12 +46,9 @@ def stack_settings(loops: Sequence[Any]) -> Settings:
     return Settings(jax.tree.unflatten(jax.tree.structure(loops[0]), leaves), tuple(varies))
 
 
-_start_one = jax.jit(start_run)
-
-
 def run_shapes(settings: Settings, recorder: Recorder, key: jax.Array) -> Run:
     """Return the shapes of one run, without making it."""
-    return _start_one.eval_shape(settings, recorder, key, np.int32(0), np.uint32(0), None)
+    return start_run.eval_shape(settings, recorder, key, np.int32(0), np.uint32(0), None)
 
 
 class CompiledRunner(Runner):
@@ -74,42 +71,55 @@ class CompiledRunner(Runner):
         settings, self.size = stack_settings(loops), len(seed)
         shapes = run_shapes(settings, recorder, key)
         self.layout = choose_layout(self.size, shapes.loop, recorder.num_envs)
-        self.shared = self._put((settings, recorder), jax.P())
-        self.program: Any = None
-        self.pool = ThreadPoolExecutor(self.layout.threads)
-        self.setting = self._split(setting.astype(np.int32))
-        if saved is not None:
-            self.groups = self._split(from_numpy(saved, shapes))
-            return
-        inputs = zip(
-            self.setting, self._split(seed.astype(np.uint32)), self._split(agents), strict=True
+        self.shared = jax.device_put((settings, recorder), self._place(jax.P()))
+        self.pool = ThreadPoolExecutor(max(2, self.layout.threads))
+        self.setting, mesh = self._split(setting.astype(np.int32)), self.layout.mesh
+        if saved is None:
+            seeds, learned = self._split(seed.astype(np.uint32)), self._split(agents)
+            inputs = list(zip(self.setting, seeds, learned, strict=True))
+            shared = (*self.shared, jax.device_put(key, self._place(jax.P())))
+            start = self._compiling(start_group, shared, inputs[0], mesh)
+        blank = jax.tree.map(self._group_shape, shapes)
+        self.program = self._compiling(
+            advance_group,
+            (*self.shared, Plan.empty()),
+            self.setting[0],
+            blank,
+            mesh,
+            self.layout.lookahead,
         )
-        shared = (*self.shared, self._put(key, jax.P()))
-        self.groups = [start_group(shared, runs, self.layout.mesh) for runs in inputs]
+        if saved is None:
+            self.groups = [start.result()(shared, runs) for runs in inputs]
+        else:
+            self.groups = self._split(from_numpy(saved, shapes))
 
-    def _put(self, tree: PyTree, partition: Any) -> PyTree:
-        mesh = self.layout.mesh
-        place = jax.local_devices()[0] if mesh is None else jax.NamedSharding(mesh, partition)
-        return jax.device_put(tree, place)
+    def _compiling(self, program: Any, *arguments: Any) -> Future[Any]:
+        """Trace here, where the caller's JAX contexts hold, but compile on another thread."""
+        return self.pool.submit(program.lower(*arguments).compile)
+
+    def _place(self, partition: Any) -> Any:
+        if self.layout.mesh is None:
+            return jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+        return jax.NamedSharding(self.layout.mesh, partition)
+
+    def _group_shape(self, leaf: Any) -> Any:
+        shape = (self.layout.blocks, self.layout.lanes, *leaf.shape)
+        return jax.ShapeDtypeStruct(shape, leaf.dtype, sharding=self._place(jax.P("runs")))
 
     def _split(self, tree: PyTree) -> list[PyTree]:
         """Cut runs into groups, filling the last with copies of the last run."""
         order = np.minimum(np.arange(np.prod(self.layout[:3])), self.size - 1)
+        place = self._place(jax.P("runs"))
         return [
-            self._put(jax.tree.map(lambda leaf, at=at: leaf[at], tree), jax.P("runs"))
+            jax.device_put(jax.tree.map(lambda leaf, at=at: leaf[at], tree), place)
             for at in order.reshape(self.layout[:3])
         ]
 
     def advance(self, plan: Plan) -> None:
-        shared, layout = (*self.shared, self._put(plan, jax.P())), self.layout
-        if self.program is None:
-            # Traced here, where the caller's JAX contexts hold, and compiled on another thread,
-            # so that this one still answers Ctrl-C.
-            arguments = shared, self.setting[0], self.groups[0], layout.mesh, layout.lookahead
-            self.program = self.pool.submit(advance_group.lower(*arguments).compile).result()
+        program, shared = self.program.result(), (*self.shared, plan)
 
         def advance(setting: Any, runs: Run) -> Run:
-            runs = self.program(shared, setting, runs)
+            runs = program(shared, setting, runs)
             runs.log.diverged.block_until_ready()
             return runs
 
