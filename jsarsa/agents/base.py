@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.core.batching import add_axis, drop_axis
+from jsarsa.core.batching import add_axis, drop_axis, select
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Words
 from jsarsa.core.spec import Spec
@@ -69,6 +69,9 @@ class Agent(Module):
                 f"num_envs={state.num_envs}: pass the batch size to init"
             )
         transition = _as_arrays(transition, state.spec, batch)
+        # An invalid row is weighted by zero, which would not hide a NaN from a gradient.
+        blank = jax.tree.map(jnp.zeros_like, transition.obs)
+        transition = transition._replace(obs=select(transition.valid, transition.obs, blank))
         if batch:
             return self._update(state, transition)
         state, info = self._update(state, add_axis(transition))

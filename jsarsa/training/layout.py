@@ -44,7 +44,8 @@ def _cpu_lanes(runs: int, state: PyTree, num_envs: int) -> int:
     size, largest = bytes_of(state), max(map(bytes_of, jax.tree.leaves(state)))
     if jax.__version_info__ >= (0, 12) and largest < KERNEL_BYTES:
         # In one kernel, narrow blocks cost nothing extra; whole vectors are much the fastest.
-        return 1 if runs < 4 or 16 * size >= KERNEL_BYTES else 8 if runs <= 8 else 16
+        useful = (n for n in (16, 8) if n * size < KERNEL_BYTES and 2 * runs > n)
+        return next(useful, 1)
     # Each operation is then a call of its own, which wide blocks share.
     widest = min(256 // num_envs, 16 * GROUP_BYTES // size) if num_envs < 128 else 1
     return _parts(runs, _parts(runs, max(1, widest)))

@@ -56,7 +56,6 @@ class Q(Module):
 
         With `action=None`, `error` is `[batch, actions]` and moves every action's value.
         """
-        obs = select(valid, obs, jax.tree.map(jnp.zeros_like, obs))  # 0 × NaN would be NaN.
 
         def predict(weights: PyTree) -> Array:
             values = each(lambda one: self.values(state._replace(weights=weights), one), obs)
