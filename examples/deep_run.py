@@ -15,9 +15,10 @@ STEPS = 480 * 1024
 agent = jsarsa.Normalized(
     jsarsa.Sarsa(
         jsarsa.Network(step_size=jsarsa.LinearSchedule(3e-3, 0, STEPS), max_gradient_norm=10),
-        jsarsa.EpsilonGreedy(jsarsa.LinearSchedule(1, 0.02, STEPS / 5)),
-        credit=jsarsa.LambdaReturn(0.95),
-    )
+        jsarsa.EpsilonGreedy(jsarsa.LinearSchedule(1, 0.05, STEPS / 5)),
+        credit=jsarsa.LambdaReturn(0.65),
+    ),
+    observations=False,
 )
 
 

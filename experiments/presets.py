@@ -12,7 +12,7 @@ from experiments.reporting import check
 from jsarsa.cli.route import greedy_route
 from jsarsa.cli.study import Study, read_source
 
-KEY, EVALUATION_KEY = jax.random.split(jax.random.key(2027))
+KEY, EVALUATION_KEY = jax.random.split(jax.random.key(2028))
 
 
 def trained(name: str, runs: int, **changes):

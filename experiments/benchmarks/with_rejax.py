@@ -12,8 +12,8 @@ BATCH = 32 * 32
 def _pqn(steps: int, **options) -> PQN:
     return PQN.create(
         env="CartPole-v1", total_timesteps=steps, eval_freq=steps, num_envs=32, num_steps=32,
-        num_minibatches=8, num_epochs=1, learning_rate=3e-3, td_lambda=0.95, gamma=0.99,
-        max_grad_norm=10, eps_start=1.0, eps_end=0.02, exploration_fraction=0.2,
+        num_minibatches=8, num_epochs=1, learning_rate=3e-3, td_lambda=0.65, gamma=0.99,
+        max_grad_norm=10, eps_start=1.0, eps_end=0.05, exploration_fraction=0.2,
         skip_initial_evaluation=True, **options,
     )  # fmt: skip
 
@@ -30,7 +30,7 @@ def cartpole(runs: int, steps: int) -> None:
 
 def steps_to_solve(seed: int, every: int, most: int) -> int | None:
     """Train until 10 greedy episodes average 475."""
-    pqn = _pqn(most, normalize_observations=True, normalize_rewards=True)
+    pqn = _pqn(most, normalize_rewards=True)
 
     @jax.jit
     def advance(state):

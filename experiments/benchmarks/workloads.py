@@ -56,7 +56,7 @@ ON_THE_CLIFF = {"jsarsa": ours(sarsa(), envs.CliffWalking)} | both_peers(
 )
 REPLACING = jsarsa.Traces(0.9, "replacing")
 BATCHED = {
-    "jsarsa": ours(network(credit=jsarsa.LambdaReturn(0.95), clip=10), envs.CartPole, num_envs=32),
+    "jsarsa": ours(network(credit=jsarsa.LambdaReturn(0.65), clip=10), envs.CartPole, num_envs=32),
     "rejax": peer("rejax", "cartpole", lambda *size: size),
 }
 SIZES = {

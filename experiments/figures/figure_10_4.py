@@ -1,5 +1,7 @@
 """Sutton and Barto, figure 10.4: n-step Sarsa on the mountain car."""
 
+import numpy as np
+
 import jsarsa
 from experiments.figures.mountain_car import mean_lengths
 from experiments.reporting import compare, new_axes, save
@@ -18,7 +20,8 @@ for color, (n, published) in enumerate(PUBLISHED.items()):
         {*published, *(x for x in (0.2, 0.3, 0.4, 0.7, 1, 1.2, 1.4, 1.7) if x <= LARGEST[n])}
     )
     lengths = mean_lengths(jsarsa.NStep(n), sizes)
-    ax.plot(sizes, lengths.mean(1), f"C{color}", label=f"n = {n}")
+    # With ε = 0 a rare run circles the valley floor for ever; `sweep` warns of any.
+    ax.plot(sizes, np.nanmean(lengths, 1), f"C{color}", label=f"n = {n}")
     ax.plot(published.keys(), published.values(), f"C{color}o", fillstyle="none")
     for size, value in published.items():
         compare(f"n = {n}, 8α = {size}", lengths[sizes.index(size)], value, 2)

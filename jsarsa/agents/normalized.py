@@ -51,7 +51,7 @@ class Moments(NamedTuple):
 class NormalizedState(NamedTuple):
     """`obs` has the moments of each `Box` in the spec, and `returns` those of `running`."""
 
-    agent: Any
+    inner: Any
     obs: list[Moments | None]
     returns: Moments | None
     running: Array
@@ -60,33 +60,33 @@ class NormalizedState(NamedTuple):
 
 
 class Normalized(Agent):
-    """Feeds `agent` standardized observations and rescaled rewards.
+    """Feeds the `inner` agent standardized observations and rescaled rewards.
 
     The statistics are part of the state and change only in `update`, so they are saved with
     the agent and frozen in evaluation. Reported returns stay in the environment's units; the
     action values are in the rescaled ones.
 
     Attributes:
-        agent: The agent that learns.
+        inner: The agent that learns.
         observations: Standardize each `Box` of the observation.
         rewards: Divide rewards by the standard deviation of their discounted sum.
         discount: The discount of that sum.
     """
 
-    agent: Agent = part(Agent)
+    inner: Agent = part(Agent)
     observations: bool = flag(True)
     rewards: bool = flag(True)
     discount: Number = number(0.99, 0, 1)
 
     @property
     def uses_next_action(self) -> bool:
-        return self.agent.uses_next_action
+        return self.inner.uses_next_action
 
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> NormalizedState:
         def inner(space: Any) -> Any:
             return Box(-math.inf, math.inf, space.shape) if self._handles(space) else space
 
-        state = self.agent.init(
+        state = self.inner.init(
             key, Spec(jax.tree.map(inner, spec.obs), spec.num_actions), num_envs
         )
         obs = [Moments.start(one.shape) if self._handles(one) else None for one in spec.spaces]
@@ -111,22 +111,22 @@ class Normalized(Agent):
 
     def restart(self, state: NormalizedState) -> NormalizedState:
         running = jnp.zeros_like(state.running)
-        return state._replace(agent=self.agent.restart(state.agent), running=running)
+        return state._replace(inner=self.inner.restart(state.inner), running=running)
 
     def values(self, state: NormalizedState, obs: PyTree) -> Array:
-        return self.agent.values(state.agent, self._seen(state, obs))
+        return self.inner.values(state.inner, self._seen(state, obs))
 
     def preferences(self, state: NormalizedState, obs: PyTree) -> Array:
-        return self.agent.preferences(state.agent, self._seen(state, obs))
+        return self.inner.preferences(state.inner, self._seen(state, obs))
 
     def probabilities(self, state: NormalizedState, obs: PyTree, mask: Any = None) -> Array:
-        return self.agent.probabilities(state.agent, self._seen(state, obs), mask)
+        return self.inner.probabilities(state.inner, self._seen(state, obs), mask)
 
     def act(self, key: Array, state: NormalizedState, obs: PyTree, mask: Any = None) -> Array:
-        return self.agent.act(key, state.agent, self._seen(state, obs), mask)
+        return self.inner.act(key, state.inner, self._seen(state, obs), mask)
 
     def epsilon(self, state: NormalizedState) -> Array:
-        return self.agent.epsilon(state.agent)
+        return self.inner.epsilon(state.inner)
 
     def _update(self, state: Any, batch: Transition) -> tuple[NormalizedState, UpdateInfo]:
         seen = batch._replace(
@@ -141,9 +141,9 @@ class Normalized(Agent):
                 returns=returns, running=select(batch.valid, running, state.running)
             )
             seen = seen._replace(reward=returns.scaled(batch.reward))
-        agent_state, info = self.agent._update(state.agent, seen)
+        agent_state, info = self.inner._update(state.inner, seen)
         obs = [
             None if moments is None else moments.add(leaf, batch.valid)
             for leaf, moments in zip(jax.tree.leaves(batch.obs), state.obs, strict=True)
         ]
-        return state._replace(agent=agent_state, obs=obs), info
+        return state._replace(inner=agent_state, obs=obs), info

@@ -135,16 +135,17 @@ class Sarsa(Agent):
 
     def _update(self, state: SarsaState, batch: Transition) -> tuple[SarsaState, UpdateInfo]:
         now = at_time(self, state.clock)
-        steps, next_action = each(lambda one: now._steps(state, one), batch)
-        infos = [UpdateInfo(step.error, step.value, step.target, next_action) for step in steps]
+        coins = ties = None
         if self.double:
-            coin_key, key = jax.random.split(as_key(state.key))
-            heads = jax.random.bits(coin_key, batch.action.shape, jnp.uint32) & 1 == 1
+            words = jax.random.bits(as_key(state.key), (2, state.num_envs + 1), jnp.uint32)
+            coins, ties = words[:, 1:]
+            state = state._replace(key=select(some(batch.valid), words[:, 0], state.key))
+        steps, next_action = each(lambda *one: now._steps(state, *one), batch, ties)
+        infos = [UpdateInfo(step.error, step.value, step.target, next_action) for step in steps]
+        if coins is not None:
+            heads = coins & 1 == 1
             steps = [steps[0]._replace(learns=heads), steps[1]._replace(learns=~heads)]
             infos = [select(heads, *infos)]
-            state = state._replace(
-                key=select(some(batch.valid), jax.random.key_data(key), state.key)
-            )
         estimators = tuple(
             Estimator(*now.credit.update(now.q, *estimator, step))
             for estimator, step in zip(state.estimators, steps, strict=True)
@@ -156,8 +157,12 @@ class Sarsa(Agent):
             state = state._replace(average_reward=state.average_reward + change)
         return state._replace(estimators=estimators, clock=tick(state.clock, batch)), infos[0]
 
-    def _steps(self, state: SarsaState, t: Transition) -> tuple[list[Step], Array | None]:
-        """Work out one transition for each estimator, and return a' too."""
+    def _steps(self, state: SarsaState, t: Transition, tie: Any) -> tuple[list[Step], Array | None]:
+        """Work out one transition for each estimator, and return a' too.
+
+        With two estimators it matters which of the best actions is valued, and the random word
+        `tie` decides.
+        """
         policy = self._policy(state)
         x, now = self._estimates(state, t.obs)
         _, later = self._estimates(state, t.next_obs)
@@ -170,7 +175,7 @@ class Sarsa(Agent):
             own, other = estimates[0], estimates[-1]
             greedy, best = actions.greedy(own, mask), actions.best(own, mask)
             if self.double:
-                best = actions.expectation(actions.uniform_over(greedy), other)
+                best = actions.pick(other, actions.draw_marked(greedy, tie))
             probabilities = policy.probabilities(own, mask, obs, state.spec)
             return Outlook(other, probabilities, greedy, best, action)
 

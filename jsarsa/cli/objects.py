@@ -95,7 +95,7 @@ class Builder:
         if isinstance(value, str) and value.lower() == "none":
             return None, "none"
         if isinstance(value, Mapping) and (matching("type", value) or _is_part(owner, key)):
-            return self.build(value, where, "Sarsa" if key in ("agent", "critic") else None)
+            return self.build(value, where, "Sarsa" if key in ("inner", "critic") else None)
         if isinstance(value, str) and _is_part(owner, key):
             return self.build(value, where)
         if isinstance(value, str) and key in ("optimizer", "function", "init", "apply"):

@@ -98,9 +98,7 @@ class CompiledRunner(Runner):
         return self.pool.submit(program.lower(*arguments).compile)
 
     def _place(self, partition: Any) -> Any:
-        if self.layout.mesh is None:
-            return jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-        return jax.NamedSharding(self.layout.mesh, partition)
+        return None if self.layout.mesh is None else jax.NamedSharding(self.layout.mesh, partition)
 
     def _group_shape(self, leaf: Any) -> Any:
         shape = (self.layout.blocks, self.layout.lanes, *leaf.shape)
