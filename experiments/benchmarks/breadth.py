@@ -12,7 +12,7 @@ import numpy as np
 
 import jsarsa
 from experiments.benchmarks.timing import first_and_median, in_new_process, peak_mebibytes, seconds
-from experiments.benchmarks.workloads import REPLACING, network, sarsa, tiles
+from experiments.benchmarks.workloads import network, sarsa, tiles
 from jsarsa import envs
 
 CLIFF, CAR = envs.CliffWalking(), envs.MountainCar.textbook()
@@ -66,8 +66,6 @@ def agents() -> None:
     for name, agent in {
         "tiles, NStep(4)": tiles(credit=jsarsa.NStep(4)),
         "tiles, NStep(16)": tiles(credit=jsarsa.NStep(16)),
-        "tiles, replacing traces": tiles(credit=REPLACING),
-        "16 x the tiles, replacing traces": tiles(35, credit=REPLACING),
         "tiles, TrueOnline": tiles(credit=jsarsa.TrueOnline()),
         "Fourier(5), TrueOnline": sarsa(
             jsarsa.Linear(jsarsa.Fourier(5), 0.001), 0, credit=jsarsa.TrueOnline()
@@ -93,7 +91,7 @@ def agents() -> None:
 def sizes() -> None:
     header("Size or task")
     for runs in (1, 30, 1000, 100_000):
-        trained_row(f"Cliff, {runs:,} runs", sarsa(), CLIFF, runs, max(1000, 10**7 // runs))
+        trained_row(f"Cliff, runs={runs:,}", sarsa(), CLIFF, runs, max(1000, 10**7 // runs))
     lengths = train(sarsa(), CLIFF, 2048, episodes=100).lengths.sum()
     row(
         "Cliff, 2,048 runs, `episodes=100`",
@@ -120,7 +118,7 @@ def sizes() -> None:
         ("300 x 300 maze", maze(300), 1),
     ):
         trained_row(
-            f"{name}, {runs} runs",
+            f"{name}, runs={runs}",
             sarsa(discount=0.99),
             env,
             runs,
@@ -176,9 +174,7 @@ def interfaces() -> None:
     row("`evaluate`, 1,000 runs x 100 episodes", partial(result.evaluate, keys[0]), 13 * 10**5)
     host = envs.from_gymnasium("CliffWalking-v1", compile=False)
     for num_envs in (1, 32):
-        trained_row(
-            f"On the host, {num_envs} environments", sarsa(), host, 1, 3200, num_envs=num_envs
-        )
+        trained_row(f"On the host, num_envs={num_envs}", sarsa(), host, 1, 3200, num_envs=num_envs)
 
     print("\n| Call | Seconds |\n|---|--:|")
     large = maze(300)

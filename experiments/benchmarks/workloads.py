@@ -80,6 +80,14 @@ WORKLOADS = {
         {"jsarsa": ours(tiles(credit=REPLACING), envs.MountainCar.textbook)}
         | both_peers("mountain_car", lambda *size: (*size, 0.9)),
     ),
+    "The same with 16 x the weights": (
+        64,
+        8000,
+        {
+            "jsarsa": ours(tiles(35, credit=REPLACING), envs.MountainCar.textbook),
+            "Numba": peer("numba", "fine_mountain_car", lambda *size: (*size, 0.9)),
+        },
+    ),
     "Network, 32 environments, 1 run": (1, 512_000, BATCHED),
     "Network, 32 environments, 16 runs": (16, 102_400, BATCHED),
     "Network with traces, 1 environment": (

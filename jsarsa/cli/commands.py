@@ -21,7 +21,7 @@ from jsarsa.cli.objects import Builder
 from jsarsa.cli.study import Study, override, preset, presets, read_source
 from jsarsa.training.archive import replacing
 from jsarsa.training.checkpoints import load
-from jsarsa.training.cluster import highest
+from jsarsa.training.cluster import wait_for_all
 
 CACHE_BYTES = 2**29
 GRID_TYPES = ("GridWorld", "CliffWalking", "WindyGridWorld")
@@ -78,7 +78,6 @@ def run(
     settings, home = read_source(source), Path(source).parent
     for change in changes or []:
         override(settings, change)
-    sys.path.extend(str(place.resolve()) for place in (home, Path()))
     study = Study.build(settings, home, None)
     agents = None if start is None else _agents_to_start_from(Folder(start), study)
     if distributed and out is None:
@@ -88,7 +87,7 @@ def run(
     with folder.locked():
         folder.check_free(overwrite)  # Again, now that no other job can get in between.
         folder.create(study.resolved, agents)
-        highest(0)  # Other hosts wait here until the folder is ready.
+        wait_for_all()
         _finish(study, folder, as_json)
 
 
@@ -142,10 +141,7 @@ def _prepare(distributed: bool) -> None:
 
 
 def _stored_study(folder: Folder, modules: list[str] | None) -> Study:
-    settings = folder.read_settings()
-    if modules:
-        sys.path.append(str(Path().resolve()))
-    return Study.build(settings, folder.path, modules or [])
+    return Study.build(folder.read_settings(), Path(), modules or [])
 
 
 def _agents_to_start_from(earlier: Folder, study: Study) -> bytes:

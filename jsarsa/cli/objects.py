@@ -3,7 +3,10 @@
 import dataclasses
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import optax
@@ -50,9 +53,13 @@ def canonical(
 
 @dataclasses.dataclass(frozen=True)
 class Builder:
-    """`modules` are the only ones that a table may import from; None allows any."""
+    """`modules` are the only ones that a table may import from; None allows any.
+
+    They are looked for among the installed ones, then in `folder`, then in the current folder.
+    """
 
     modules: Collection[str] | None
+    folder: Path = Path()
 
     def build(
         self, table: Any, where: str, usual_type: str | None = None
@@ -75,7 +82,7 @@ class Builder:
         ]:
             raise ValueError(f"{where} ({name}) needs {missing[0]}")
         if maker is envs.from_gymnasium and ":" in str(given["env"]):
-            self._permit(given["env"].partition(":")[0])  # Gymnasium imports that part of an id.
+            self._import(given["env"].partition(":")[0])  # Gymnasium imports that part of an id.
         if isinstance(maker, type) and issubclass(maker, Module):
             # Arrays and functions have no text form; they stay with the class that defines them.
             given = {
@@ -111,20 +118,25 @@ class Builder:
                 raise ValueError(f"{where}: nothing is called {name!r}; {suggestion(name, known)}")
             return found, known[found]
         module, _, attribute = name.partition(":")
-        self._permit(module)
-        members = {k: v for k, v in vars(importlib.import_module(module)).items() if callable(v)}
+        members = {k: v for k, v in vars(self._import(module)).items() if callable(v)}
         if attribute not in members:
             raise ValueError(
                 f"{where}: {module} has no {attribute!r}; {suggestion(attribute, members)}"
             )
         return name, members[attribute]
 
-    def _permit(self, module: str) -> None:
+    def _import(self, module: str) -> ModuleType:
         if self.modules is not None and module not in self.modules:
             raise ValueError(
                 f"this study uses code from the module {module!r}; if you trust it, name it "
                 "with --import"
             )
+        usual = sys.path
+        sys.path = [*usual, str(self.folder.resolve()), str(Path().resolve())]
+        try:
+            return importlib.import_module(module)
+        finally:
+            sys.path = usual
 
 
 _OPTIMIZERS = [

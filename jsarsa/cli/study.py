@@ -106,8 +106,8 @@ class Study:
     def build(
         cls, settings: Mapping[str, Any], folder: Path, modules: Collection[str] | None
     ) -> "Study":
-        """Check and build everything. Maps are found in `folder`; see `Builder` for `modules`."""
-        given, builder = canonical(settings, SECTIONS, "the file"), Builder(modules)
+        """Check and build everything. Maps are found in `folder`, and modules as `Builder` says."""
+        given, builder = canonical(settings, SECTIONS, "the file"), Builder(modules, folder)
         if missing := [name for name in ("env", "agent", "train") if name not in given]:
             raise ValueError(f"the file has no [{missing[0]}] section")
         env, env_table = builder.build(_with_map_text(given["env"], folder), "env")

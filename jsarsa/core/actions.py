@@ -12,7 +12,7 @@ from jax import Array
 
 from jsarsa.core.arithmetic import times
 from jsarsa.core.indexing import stored
-from jsarsa.core.random import unit_interval
+from jsarsa.core.random import scrambled
 from jsarsa.core.spec import in_range
 
 UNROLL_UP_TO = 9
@@ -68,7 +68,11 @@ def draw(weights: Array, uniform: Array) -> Array:
 def draw_marked(marked: Array, bits: Array) -> Array:
     """Draw uniformly among the marked actions, given a random word."""
     if len(marked) > UNROLL_UP_TO:
-        return draw(marked.astype(jnp.float32), unit_interval(bits))
+        # The highest of distinct random priorities wins; a running sum would cost far more.
+        index = jnp.arange(len(marked), dtype=jnp.int32)
+        priority = scrambled(scrambled(bits) + scrambled(index.astype(jnp.uint32)))
+        highest = jnp.where(marked, priority, 0).max()
+        return stored(jnp.where(marked & (priority == highest), index, 0).max())
     # In integers, as a single run waits for this result in every step.
     return _first_past(marked.astype(jnp.uint32), lambda whole: ((bits >> 8) * whole) >> 24)
 

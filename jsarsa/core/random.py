@@ -81,6 +81,14 @@ def word(key: Array) -> Array:
     return jax.random.bits(key, (), jnp.uint32)
 
 
+def scrambled(bits: Any) -> Any:
+    """Hash a word, one to one, by rounds of multiplying and folding its high bits down."""
+    for factor, shift in ((0x9E3779B1, 15), (0x85EBCA6B, 13), (0xC2B2AE35, 16)):
+        bits = (bits + 1) * np.uint32(factor)
+        bits = bits ^ (bits >> shift)
+    return bits
+
+
 def unit_interval(bits: Array) -> Array:
     """Turn a word's top 24 bits into a float32 in [0, 1)."""
     return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24

@@ -17,6 +17,7 @@ from jsarsa.core.environment import HostEnvironment
 from jsarsa.core.module import PyTree, fields
 from jsarsa.core.spec import Spec
 from jsarsa.training import archive
+from jsarsa.training.cluster import wait_for_all
 
 
 def save(path: str | PathLike[str], state: Any, *, overwrite: bool = False) -> None:
@@ -109,4 +110,5 @@ class Checkpoint:
         if jax.process_index() == 0:
             manifest = {"kind": "checkpoint", "job": self.job, "progress": progress}
             archive.write(self.path, manifest, runs, None if self.damaged else self.previous)
+        wait_for_all()
         self.damaged, self.next_time = False, time.monotonic() + self.seconds

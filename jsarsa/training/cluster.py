@@ -24,6 +24,10 @@ def highest(*numbers: float) -> list[float]:
     return _gather(np.array([numbers], np.float32)).max(0).tolist()
 
 
+def wait_for_all() -> None:
+    highest(0)
+
+
 class ClusterRunner(Runner):
     """Advances this process's share of the runs, and reads everyone's."""
 

@@ -24,7 +24,7 @@ class Layout(NamedTuple):
 
     @property
     def lookahead(self) -> int:
-        return 256 if self.lanes == 1 else 64
+        return 256 if self.lanes == 1 else 32
 
 
 def _parts(whole: int, size: int) -> int:

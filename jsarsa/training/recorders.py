@@ -72,7 +72,7 @@ class WindowRecorder(Recorder):
     """Keeps means over windows of steps."""
 
     def init(self) -> WindowLog:
-        means = jnp.full((self.capacity, len(WINDOW_CURVES)), jnp.nan, jnp.float32)
+        means = jnp.full((len(WINDOW_CURVES), self.capacity), jnp.nan, jnp.float32)
         return WindowLog(means, Sum.zeros((len(WindowTally._fields) + 1,)), jnp.bool(False))
 
     def begin(self, log: WindowLog) -> WindowTally:
@@ -95,11 +95,11 @@ class WindowRecorder(Recorder):
         per_step = (reward / steps, jnp.sqrt(squared_error / steps), value / steps)
         row = jnp.stack([returns / episodes, lengths / episodes, *per_step, epsilon])
         row = jnp.where(closes, row, jnp.nan)
-        means = jax.lax.dynamic_update_index_in_dim(log.means, row, point, 0)
+        means = jax.lax.dynamic_update_index_in_dim(log.means, row, point, 1)
         return log._replace(means=means, sums=log.sums.cleared(closes))
 
     def curves(self, logs: WindowLog, points: int) -> dict[str, np.ndarray]:
-        return {name: np.array(logs.means[:, :points, i]) for i, name in enumerate(WINDOW_CURVES)}
+        return {name: np.asarray(logs.means[:, i, :points]) for i, name in enumerate(WINDOW_CURVES)}
 
 
 class EpisodeLog(NamedTuple):

@@ -14,6 +14,7 @@ from jsarsa.core.batching import along
 from jsarsa.core.checks import checked, count, counts, flag, number
 from jsarsa.core.indexing import stored
 from jsarsa.core.module import Module, Number, PyTree, static
+from jsarsa.core.random import scrambled
 from jsarsa.core.spec import Spec, check_size, in_range
 
 
@@ -200,18 +201,12 @@ class TileCoding(BoundedFeatures):
             scaled = (point[d] - float(low[d])) * float(steps / (high[d] - low[d]))
             fine = stored(jnp.clip(scaled, 0, steps - 1).astype(jnp.int32))
             displaced = (fine + tiling * (2 * d + 1) % self.tilings).astype(jnp.uint32)
-            tile = (_scrambled(tile) if hashed else tile * extent) + displaced // self.tilings
+            tile = (scrambled(tile) if hashed else tile * extent) + displaced // self.tilings
         if hashed:
             # Each tiling has its own range, so one observation never hits a weight twice.
             per_tiling = self.size(spec) // self.tilings
-            tile = tiling.astype(np.uint32) * per_tiling + _scrambled(tile) % per_tiling
+            tile = tiling.astype(np.uint32) * per_tiling + scrambled(tile) % per_tiling
         return Active(stored(tile.astype(jnp.int32)))
-
-
-def _scrambled(word: Any) -> Any:
-    word = (word + 1) * np.uint32(0x9E3779B1)
-    word = (word ^ (word >> 15)) * np.uint32(0x85EBCA6B)
-    return word ^ (word >> 13)
 
 
 class Fourier(BoundedFeatures):

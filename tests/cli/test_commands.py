@@ -13,7 +13,6 @@ from jsarsa.cli import commands
 def cli(capsys, monkeypatch, tmp_path):
     """Run the command in a scratch folder; return what it prints, having checked its status."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(
         commands, "_prepare", lambda distributed: None
     )  # No cache in the home folder.

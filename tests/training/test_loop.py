@@ -90,7 +90,7 @@ def one_call(agent, env, num_envs, runs):
         [Loop(agent, env, num_envs)], budget.recorder(), KEY, np.zeros(runs), np.arange(runs)
     )
     runner.close()
-    return (*runner.shared, budget.plan(0, 100)[0]), runner.setting[0], runner.groups[0], None, 64
+    return (*runner.shared, budget.plan(0, 100)[0]), runner.setting[0], runner.groups[0], None, 32
 
 
 @pytest.mark.parametrize("name", AGENTS)
