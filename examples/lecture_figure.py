@@ -9,11 +9,13 @@ from jsarsa import analysis
 env = jsarsa.envs.CliffWalking()
 agent = jsarsa.Sarsa(jsarsa.Table(0.1), jsarsa.EpsilonGreedy(0.1), discount=1.0)
 targets = {"target": [jsarsa.Sampled(), jsarsa.Greedy()]}
-data = jsarsa.sweep(agent, env, jax.random.key(0), targets, episodes=1000, runs=200)
+data = jsarsa.sweep(agent, env, jax.random.key(0), targets, episodes=1000, runs=2000)
 final = data["returns"][..., -100:].mean(("run", "episode")).values
 
 # Sarsa finds the best ε-greedy policy. Q-learning finds the optimal one, and explores around it.
-optimal = np.eye(4)[jsarsa.solve(env).argmax(1)]
+q = jsarsa.solve(env)
+best = np.isclose(q, q.max(1, keepdims=True))
+optimal = best / best.sum(1, keepdims=True)
 exact = (
     jsarsa.expected_return(env, epsilon=0.1),
     jsarsa.expected_return(env, policy=0.9 * optimal + 0.025),

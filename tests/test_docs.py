@@ -60,8 +60,9 @@ def example(name):
 
 
 def test_the_lecture_figure():
-    final = example("lecture_figure")["final"]
-    assert final == pytest.approx([-20.7, -50.8], abs=3)
+    found = example("lecture_figure")
+    assert found["exact"] == pytest.approx([-20.708, -50.8], abs=1e-3)
+    assert found["final"] == pytest.approx(found["exact"], abs=3)
     assert Path("cliff.png").exists()
 
 

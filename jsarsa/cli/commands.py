@@ -168,7 +168,7 @@ def _report(data: xr.Dataset, folder: Folder, as_json: bool) -> None:
     if not folder.writes:
         return
     table = folder.read_settings()["env"]
-    is_grid = "q" in data and table["type"].partition(".")[0] in GRID_TYPES
+    is_grid = "learned_values" in data and table["type"].partition(".")[0] in GRID_TYPES
     grid = Builder([]).build(table, "env")[0] if is_grid else None
     figures = reporting.write_report(data, grid, folder)
     _print(data, grid, as_json)

@@ -59,14 +59,18 @@ def _exact_answers(result: Result) -> dict[str, Any]:
     if isinstance(env, GridWorld):
         state = result.run_state()
         scores = jax.vmap(agent.preferences, (None, 0))(state, np.arange(env.cells.size))
-        found["q"] = ("state", "action"), np.asarray(scores)
+        found["learned_values"] = ("state", "action"), np.asarray(scores)
     if not isinstance(env, Finite) or len(env.outcomes.probability) > MAX_SOLVED_STATES:
         return found
     try:
         found["optimal"] = expected_return(env, AverageReward() if _is_continuing(env) else 1.0)
-        if "q" in found and isinstance(agent, Sarsa) and isinstance(agent.policy, EpsilonGreedy):
+        if (
+            "learned_values" in found
+            and isinstance(agent, Sarsa)
+            and isinstance(agent.policy, EpsilonGreedy)
+        ):
             epsilon = 0.0 if isinstance(agent.target, Greedy) else float(agent.epsilon(state))
-            found["exact_q"] = ("state", "action"), solve(env, agent.discount, epsilon=epsilon)
+            found["exact_values"] = ("state", "action"), solve(env, agent.discount, epsilon=epsilon)
     except ValueError:  # Some tasks have no finite answer, and their reports then show none.
         pass
     return found

@@ -57,6 +57,7 @@ def summary(data: xr.Dataset) -> Any:
 
 def _figures(data: xr.Dataset, grid: GridWorld | None) -> dict[str, Callable[[Any], Any]]:
     variable, axes = _variable(data), [str(axis) for axis in data["cut"].dims if axis != "run"]
+    axes.sort(key=lambda axis: data[axis].dtype.kind not in "iuf")  # Numbers go along x.
     shown = data
     if data["cut"].size > MAX_CURVES * data.sizes["run"]:
         best = (
@@ -69,7 +70,9 @@ def _figures(data: xr.Dataset, grid: GridWorld | None) -> dict[str, Callable[[An
     curve = "lengths" if data["returns"].min() == data["returns"].max() else variable
     figures = {"curves.png": lambda ax: analysis.learning_curves(shown, curve, ax=ax)}
     if grid is not None:
-        figures["policy.png"] = lambda ax: analysis.policy_arrows(grid, data["q"], ax=ax)
+        figures["policy.png"] = lambda ax: analysis.policy_arrows(
+            grid, data["learned_values"], ax=ax
+        )
     if axes and axes != ["point"]:
         figures["sensitivity.png"] = lambda ax: analysis.sensitivity(data, axes[0], variable, ax=ax)
     if len(axes) == 2:
@@ -103,24 +106,25 @@ def show(data: xr.Dataset, grid: GridWorld | None, console: Console) -> None:
     if grid is not None:
         show_route(grid, data, console)
     frame, what = summary(data), _variable(data).replace("returns", "return").replace("_", " ")
-    measures = {
-        "mean": f"mean {what}",
-        "final": "last tenth",
-        "final_length": "its lengths",
-        "greedy": "greedy, after",
+    titles = {"mean": f"mean {what}", "final": "last tenth", "final_length": "its lengths"}
+    titles = {
+        name: title for name, title in (titles | {"greedy": "greedy"}).items() if name in frame
     }
-    measures = {name: title for name, title in measures.items() if name in frame}
-    leading = list(frame.columns[: frame.columns.get_loc("mean")])
-    table = Table(box=box.SIMPLE_HEAD)
-    for title in (*leading, *measures.values()):
-        table.add_column(printable(title))
+    failures = [name for name in ("diverged", "cut") if frame[name].any()]
+    leading = [*frame.columns[: frame.columns.get_loc("runs")], *failures]
+    table = Table(box=box.SIMPLE_HEAD, caption=f"{data.sizes['run']:,} runs; 95% intervals")
+    for title in (*leading, *titles.values()):
+        table.add_column(printable(title), overflow="fold")
     shown = frame if len(frame) <= MAX_PRINTED_ROWS else frame.nlargest(MAX_PRINTED_ROWS, "mean")
     for row in shown.to_dict("records"):
-        cells = (_interval(row[name], row[f"{name}_high"]) for name in measures)
+        cells = (_interval(row[name], row[f"{name}_high"]) for name in titles)
         table.add_row(*(printable(row[name]) for name in leading), *cells)
     console.print(table)
     if len(shown) < len(frame):
-        console.print(f"These are the best {len(shown)} of {len(frame)} settings.")
+        failed = sum(frame[name].sum() for name in failures)
+        console.print(
+            f"The best {len(shown)} of {len(frame)} settings; {failed} runs failed in all."
+        )
     if "optimal" in data:
         console.print(
             f"With no exploration, the best possible {what} is {float(data['optimal']):.4g}."
@@ -128,4 +132,6 @@ def show(data: xr.Dataset, grid: GridWorld | None, console: Console) -> None:
 
 
 def _interval(estimate: float, high: float) -> str:
-    return f"{estimate:.4g}" + (f" ± {high - estimate:.2g}" if np.isfinite(high) else "")
+    return f"{estimate:.4g}" + (
+        f" ± {float(f'{high - estimate:.2g}'):g}" if np.isfinite(high) else ""
+    )

@@ -30,7 +30,7 @@ def greedy_route(grid: GridWorld, q: np.ndarray) -> tuple[dict[int, int], int | 
 
 
 def show_route(grid: GridWorld, data: xr.Dataset, console: Console) -> None:
-    q, cells = legal_values(grid, data["q"]), grid.cells
+    q, cells = legal_values(grid, data["learned_values"]), grid.cells
     route, end = greedy_route(grid, q)
     outcome = "and then loops" if end is None else f"and ends in cell {end + 1}"
     console.print(f"\nThe first run's greedy route takes {len(route)} steps {outcome}.\n")
@@ -45,8 +45,8 @@ def show_route(grid: GridWorld, data: xr.Dataset, console: Console) -> None:
             row[best] = f"[bold green]{row[best]} *[/]"
             table.add_row(str(state + 1), *row)
         console.print(table)
-    if "exact_q" in data:
-        error = abs(q - data["exact_q"].values)
+    if "exact_values" in data:
+        error = abs(q - data["exact_values"].values)
         along, floor = error[list(route), list(route.values())], np.isin(cells.ravel(), ["S", "."])
         console.print(
             f"Distance from the exact values: at most {along.max():.3g} along the route, and "

@@ -113,3 +113,9 @@ def test_a_users_module_is_imported_only_when_named_and_text_stays_text(cli):
     assert "my_task" not in sys.modules
     cli("resume out --import my_task")
     assert xr.load_dataset("out/results.nc").identical(whole)
+
+
+def test_whole_parts_can_be_swept_on_a_grid_world(cli):
+    swept = 'sweep.q=[{type="Table", step_size=0.2}, {type="Table", step_size=0.4}]'
+    rows = json.loads(cli("run gridworld --json --set runs=2 --set steps=2000 --set", swept))
+    assert [row["q"] for row in rows] == ["Table(step_size=0.2)", "Table(step_size=0.4)"]
