@@ -39,12 +39,14 @@ def steps_to_solve(seed: int, every: int, most: int) -> int | None:
             1
         ].mean()
 
-    # Typed strongly at once, or the second call would compile again.
-    state = jax.jit(
-        lambda key: jax.tree.map(
-            lambda x: x.astype(x.dtype), jax.tree.map(jax.numpy.asarray, pqn.init_state(key))
-        )
-    )(jax.random.PRNGKey(seed))
+    @jax.jit
+    def start(key):
+        # Some of rejax's fields begin as Python ints, and the second call would compile again.
+        state = pqn.init_state(key)
+        later = jax.eval_shape(pqn.train_iteration, state)
+        return jax.tree.map(lambda x, like: jax.numpy.array(x, like.dtype), state, later)
+
+    state = start(jax.random.PRNGKey(seed))
     for steps in range(every, most + 1, every):
         state, mean = advance(state)
         if mean >= 475:

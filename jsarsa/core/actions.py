@@ -22,20 +22,21 @@ def total(values: Array) -> Array:
     return reduce(jnp.add, values) if len(values) <= UNROLL_UP_TO else values.sum()
 
 
-def _largest(values: list[Array]) -> Array:
-    half = len(values) // 2
-    return jnp.maximum(_largest(values[:half]), _largest(values[half:])) if half else values[0]
+def _legal(values: Array, mask: Array | None) -> Array:
+    return values if mask is None else jnp.where(mask, values, -jnp.inf)
 
 
 def best(values: Array, mask: Array | None) -> Array:
     """Return the largest legal value."""
-    legal = values if mask is None else jnp.where(mask, values, -jnp.inf)
-    return _largest(list(legal)) if len(values) <= UNROLL_UP_TO else legal.max()
+    legal = _legal(values, mask)
+    return reduce(jnp.maximum, legal) if len(values) <= UNROLL_UP_TO else legal.max()
 
 
 def greedy(values: Array, mask: Array | None) -> Array:
-    """Mark the legal actions that tie exactly for the best value; all of them after a NaN."""
-    tied = ~(values < best(values, mask))
+    """Mark the legal actions that tie exactly for the best value. NaN ties with everything."""
+    # A few comparisons side by side finish sooner than a chain of maxima.
+    rivals = _legal(values, mask) if len(values) <= 4 else [best(values, mask)]
+    tied = reduce(jnp.logical_and, (~(values < rival) for rival in rivals))
     return tied if mask is None else tied & mask
 
 
