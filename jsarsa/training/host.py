@@ -19,9 +19,10 @@ from jsarsa.core.types import TimeStep
 from jsarsa.training.archive import to_numpy
 from jsarsa.training.budget import Plan, segment_length
 from jsarsa.training.interaction import Episode, absorb, choose
+from jsarsa.training.layout import COMPILER_OPTIONS
 from jsarsa.training.loop import Draws, LoopState
 from jsarsa.training.packing import Packing
-from jsarsa.training.programs import COMPILER_OPTIONS, Run, Settings, start_run
+from jsarsa.training.programs import Run, Settings, start_run
 from jsarsa.training.recorders import Recorder
 from jsarsa.training.runner import Runner, stack_settings
 

@@ -11,6 +11,17 @@ GROUP_BYTES = 2**23
 """The state that one CPU call works through."""
 KERNEL_BYTES = 2**18
 """From jax 0.12, a loop whose arrays are all smaller than this is compiled to one kernel."""
+_ONE_KERNEL = jax.__version_info__ >= (0, 12)
+
+COMPILER_OPTIONS: dict[str, Any] = {
+    # The cores are already busy with other runs.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # Without it, jax 0.10 copies a table in each step to keep its reads apart from its write.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+    "xla_cpu_prefer_vector_width": 512,
+    # Handing a step's tiny operations to other threads costs more than running them in turn.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 
 
 class Layout(NamedTuple):
@@ -25,6 +36,15 @@ class Layout(NamedTuple):
     @property
     def lookahead(self) -> int:
         return 256 if self.lanes == 1 else 32
+
+    @property
+    def compiler_options(self) -> dict[str, Any]:
+        if _ONE_KERNEL or self.lanes < 8 or jax.default_backend() != "cpu":
+            return COMPILER_OPTIONS
+        # Older compilers drop the barriers of `stored` too early. Keeping them rules out small
+        # loops as one kernel, which a wide block has no use for.
+        passes = "cpu-parallel-task-assigner,cse_barrier_expander,small-while-loop-hoisting"
+        return COMPILER_OPTIONS | {"xla_disable_hlo_passes": passes}
 
 
 def _parts(whole: int, size: int) -> int:
@@ -42,7 +62,7 @@ def bytes_of(tree: PyTree) -> int:
 def _cpu_lanes(runs: int, state: PyTree, num_envs: int) -> int:
     """Return how many runs to vectorize on one core, given the shapes of one run's state."""
     size, largest = bytes_of(state), max(map(bytes_of, jax.tree.leaves(state)))
-    if jax.__version_info__ >= (0, 12) and largest < KERNEL_BYTES:
+    if _ONE_KERNEL and largest < KERNEL_BYTES:
         # In one kernel, narrow blocks cost nothing extra; whole vectors are much the fastest.
         useful = (n for n in (16, 8) if n * size < KERNEL_BYTES and 2 * runs > n)
         return next(useful, 1)

@@ -101,28 +101,15 @@ def over_runs(function: Callable[..., Any], shared: Any, runs: Any, mesh: Any) -
     )(shared, runs)
 
 
-# It runs once, so compiling it well would cost more than it saves.
-@partial(jax.jit, static_argnames="mesh", compiler_options={"xla_backend_optimization_level": 1})
+@partial(jax.jit, static_argnames="mesh")
 def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
     return over_runs(start_run, shared, runs, mesh)
-
-
-COMPILER_OPTIONS: dict[str, Any] = {
-    # The cores are already busy with other runs.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    # Without it, jax 0.10 copies a table in each step to keep its reads apart from its write.
-    "xla_cpu_copy_insertion_use_region_analysis": True,
-    "xla_cpu_prefer_vector_width": 512,
-    # Handing a step's tiny operations to other threads costs more than running them in turn.
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-}
 
 
 @partial(
     jax.jit,
     static_argnames=("mesh", "lookahead"),
     donate_argnames="runs",
-    compiler_options=COMPILER_OPTIONS,
 )
 def advance_group(shared: Any, settings: Array, runs: Run, mesh: Any, lookahead: int) -> Run:
     return over_runs(partial(advance_run, lookahead=lookahead), shared, (settings, runs), mesh)

@@ -78,10 +78,14 @@ class CompiledRunner(Runner):
             seeds, learned = self._split(seed.astype(np.uint32)), self._split(agents)
             inputs = list(zip(self.setting, seeds, learned, strict=True))
             shared = (*self.shared, jax.device_put(key, self._place(jax.P())))
-            start = self._compiling(start_group, shared, inputs[0], mesh)
+            # It runs once, so compiling it well would cost more than it saves.
+            start = self._compiling(
+                start_group, {"xla_backend_optimization_level": 1}, shared, inputs[0], mesh
+            )
         blank = jax.tree.map(self._group_shape, shapes)
         self.program = self._compiling(
             advance_group,
+            self.layout.compiler_options,
             (*self.shared, Plan.empty()),
             self.setting[0],
             blank,
@@ -93,9 +97,9 @@ class CompiledRunner(Runner):
         else:
             self.groups = self._split(from_numpy(saved, shapes))
 
-    def _compiling(self, program: Any, *arguments: Any) -> Future[Any]:
+    def _compiling(self, program: Any, options: dict[str, Any], *arguments: Any) -> Future[Any]:
         """Trace here, where the caller's JAX contexts hold, but compile on another thread."""
-        return self.pool.submit(program.lower(*arguments).compile)
+        return self.pool.submit(program.lower(*arguments).compile, options)
 
     def _place(self, partition: Any) -> Any:
         return None if self.layout.mesh is None else jax.NamedSharding(self.layout.mesh, partition)

@@ -1,4 +1,5 @@
 import re
+from contextlib import closing
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import pytest
 import jsarsa
 from jsarsa import Loop, envs
 from jsarsa.training import programs
-from jsarsa.training.budget import Budget
+from jsarsa.training.budget import Budget, Plan
 from jsarsa.training.runner import CompiledRunner
 from tests.helpers import KEY, assert_same_bits, corridor, sarsa
 
@@ -84,20 +85,18 @@ AGENTS = {
 }
 
 
-def one_call(agent, env, num_envs, runs):
-    budget = Budget.of_steps(100, num_envs)
-    runner = CompiledRunner(
-        [Loop(agent, env, num_envs)], budget.recorder(), KEY, np.zeros(runs), np.arange(runs)
+def opened(agent, env, num_envs, runs):
+    recorder = Budget.of_steps(100, num_envs).recorder()
+    return closing(
+        CompiledRunner([Loop(agent, env, num_envs)], recorder, KEY, np.zeros(runs), np.arange(runs))
     )
-    runner.close()
-    return (*runner.shared, budget.plan(0, 100)[0]), runner.setting[0], runner.groups[0], None, 32
 
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_the_training_step_lowers_for_accelerators_and_holds_no_callback(name):
-    exported = jax.export.export(programs.advance_group, platforms=["cuda", "tpu"])(
-        *one_call(*AGENTS[name], 16)
-    )
+    with opened(*AGENTS[name], 16) as runner:
+        arguments = (*runner.shared, Plan.empty()), runner.setting[0], runner.groups[0], None, 32
+    exported = jax.export.export(programs.advance_group, platforms=["cuda", "tpu"])(*arguments)
     assert exported.platforms == ("cuda", "tpu")
     assert not re.search(r"@\w*callback|stablehlo.(infeed|outfeed|send)", exported.mlir_module())
 
@@ -130,11 +129,8 @@ def test_x64_changes_no_dtype(name):
 )
 def test_a_compiled_sparse_step_holds_no_copy_of_the_table(parts, num_envs, runs):
     env = corridor(1009, time_limit=500)
-    text = (
-        programs.advance_group.lower(*one_call(sarsa(**parts), env, num_envs, runs))
-        .compile()
-        .as_text()
-    )
+    with opened(sarsa(**parts), env, num_envs, runs) as runner:
+        text = runner.program.result().as_text()
     assert "2018]" in text
     for computation in text.split("\n\n"):
         # A window of lazy traces is settled in one dense pass, which is not a step.
