@@ -1,6 +1,5 @@
 """Build, train and solve ever larger grids: python -m experiments.large_grid"""
 
-import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -9,6 +8,7 @@ import jax
 import numpy as np
 
 import jsarsa
+from experiments.benchmarks.timing import peak_mebibytes
 
 
 def measure(side: int) -> str:
@@ -22,7 +22,7 @@ def measure(side: int) -> str:
     assert abs(jsarsa.expected_return(env) + 2 * (side - 1)) < 1e-6
     times.append(time.perf_counter())
     build, train, solve = np.diff(times)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = peak_mebibytes()
     return f"side {side}: build {build:.1f}, train {train:.1f}, solve {solve:.1f} s; {peak:.0f} MiB"
 
 

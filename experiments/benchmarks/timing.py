@@ -1,11 +1,13 @@
 """Clocks and memory."""
 
+import re
 import resource
 import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import jax
 
@@ -28,9 +30,10 @@ def peak_mebibytes() -> float:
     """Return this process's peak memory: the accelerator's if it has one, else the host's."""
     if on_device := (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use"):
         return on_device / 2**20
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (
-        20 if sys.platform == "darwin" else 10
-    )
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # On Linux, `ru_maxrss` starts from the peak of the parent process.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**10
 
 
 def in_new_process(function, *arguments):
