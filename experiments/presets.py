@@ -67,6 +67,17 @@ def deep() -> None:
     reaches("acrobot", -100, 9, 10)
 
 
+def actor_forms() -> None:
+    plain = trained("cartpole-actor-critic", 1).agent.inner.replace(advantage=False)
+    reaches(
+        "the plain actor-critic on CartPole",
+        475,
+        0,
+        10,
+        trained("cartpole-actor-critic", 10, inner=plain),
+    )
+
+
 def first_guess() -> None:
     agent = jsarsa.Sarsa(jsarsa.Network(), jsarsa.EpsilonGreedy())
     for num_envs in (1, 32):
@@ -78,6 +89,6 @@ def first_guess() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("always")
-    for group in (grids, taxi, linear, deep, first_guess):
+    for group in (grids, taxi, linear, deep, actor_forms, first_guess):
         if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
             group()

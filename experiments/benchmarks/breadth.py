@@ -200,9 +200,13 @@ def interfaces() -> None:
             print(f"| {name} | {seconds(partial(python, [sys.executable, *arguments])):.1f} |")
 
 
-def _peak(steps: int) -> float:
-    train(sarsa(), CLIFF, 32, steps=steps)
-    return peak_mebibytes()
+def _peaks() -> list[int]:
+    """In one process, as the compiler's own peak differs by tens of MiB between processes."""
+    peaks = []
+    for steps in (10**6, 10**7):
+        train(sarsa(), CLIFF, 32, steps=steps)
+        peaks.append(round(peak_mebibytes()))
+    return peaks
 
 
 def studies() -> None:
@@ -228,7 +232,4 @@ def studies() -> None:
         f"\nsweep runs at {swept / plain:.0%} of train's rate, "
         f"and checkpoints cost {plain_too / saved - 1:.1%}"
     )
-    print(
-        "peak MiB at 1M and 10M steps:",
-        *(f"{in_new_process(_peak, n):.0f}" for n in (10**6, 10**7)),
-    )
+    print("peak MiB after 1M steps and after 10M:", in_new_process(_peaks))

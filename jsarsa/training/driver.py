@@ -62,6 +62,9 @@ def execute(
             seconds, due, signalled = highest(time.monotonic() - began, wanted, len(signals))
             pace = max(1, int((position - start) * min(32, ROUND_SECONDS / max(seconds, 1e-6))))
             finished = stop = fraction >= 1
+            if finished and marks:
+                # Runs that count episodes stand still once done, wherever this round ended.
+                position = budget.plan(position, min(marks))[1]
             if show is not None:
                 show(fraction)
             called = [

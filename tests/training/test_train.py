@@ -208,6 +208,16 @@ def test_evaluation_and_callbacks_never_change_what_is_learned():
     assert plain.evaluate(KEY, 200, greedy=False).mean() == pytest.approx(-50.8, abs=15)
 
 
+def test_the_last_evaluation_of_episodes_does_not_depend_on_timing(monkeypatch):
+    def marks():
+        options = {"episodes": 3, "evaluate_every": 2**22, "evaluate_episodes": 1}
+        return train(sarsa(), corridor(10), KEY, **options).evaluation_steps.tolist()
+
+    assert marks() == [2**22]
+    monkeypatch.setattr(driver, "bytes_of", lambda state: 10**9)  # Makes the first round tiny.
+    assert marks() == [2**22]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
