@@ -37,14 +37,20 @@ class Layout(NamedTuple):
     def lookahead(self) -> int:
         return 256 if self.lanes == 1 else 32
 
-    @property
-    def compiler_options(self) -> dict[str, Any]:
-        if _ONE_KERNEL or self.lanes < 8 or jax.default_backend() != "cpu":
-            return COMPILER_OPTIONS
-        # Older compilers drop the barriers of `stored` too early. Keeping them rules out small
-        # loops as one kernel, which a wide block has no use for.
-        passes = "cpu-parallel-task-assigner,cse_barrier_expander,small-while-loop-hoisting"
-        return COMPILER_OPTIONS | {"xla_disable_hlo_passes": passes}
+
+def compiler_options(layout: Layout, state: PyTree, num_envs: int) -> dict[str, Any]:
+    """Older compilers drop the barriers of `stored` too early, and then copy tables.
+
+    Keeping the barriers rules out compiling small loops to one kernel. That is no loss for a wide
+    block, nor for one environment with several flat tables, whose steps are not small enough.
+    """
+    large = [leaf for leaf in jax.tree.leaves(state) if bytes_of(leaf) > 1024]
+    several_tables = len(large) > 1 and all(leaf.ndim == 1 for leaf in large)
+    never_small = layout.lanes >= 8 or (num_envs == 1 and several_tables)
+    if _ONE_KERNEL or not never_small or jax.default_backend() != "cpu":
+        return COMPILER_OPTIONS
+    passes = "cpu-parallel-task-assigner,cse_barrier_expander,small-while-loop-hoisting"
+    return COMPILER_OPTIONS | {"xla_disable_hlo_passes": passes}
 
 
 def _parts(whole: int, size: int) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from jsarsa.core.module import PyTree
 from jsarsa.training.archive import from_numpy, to_numpy
 from jsarsa.training.budget import Plan
-from jsarsa.training.layout import choose_layout
+from jsarsa.training.layout import choose_layout, compiler_options
 from jsarsa.training.programs import Run, Settings, advance_group, start_group, start_run
 from jsarsa.training.recorders import Recorder
 
@@ -85,7 +85,7 @@ class CompiledRunner(Runner):
         blank = jax.tree.map(self._group_shape, shapes)
         self.program = self._compiling(
             advance_group,
-            self.layout.compiler_options,
+            compiler_options(self.layout, shapes.loop, recorder.num_envs),
             (*self.shared, Plan.empty()),
             self.setting[0],
             blank,

@@ -14,7 +14,7 @@ VECTOR = Spec(Box(-1, 1, (3,)), 2)
 
 
 @pytest.mark.parametrize("optimizer", [optax.adam(0.01), optax.adamw(0.01), optax.sgd(0.1, 0.9)])
-def test_an_update_is_the_optimizers_step_on_half_the_squared_error(optimizer):
+def test_an_update_is_the_optimizers_step_on_half_the_squared_error(lenient, optimizer):
     agent, (x, later) = sarsa(Network(MLP((5,)), optimizer), discount=0.9), np.eye(3, dtype="f")[:2]
     state = agent.init(KEY, VECTOR)
     weights, target = agent.weights(state), 1 + 0.9 * agent.values(state, later)[0]
