@@ -78,7 +78,7 @@ class Job:
         recorder = self.budget.recorder()
         if saved is None and self.continued is not None:
             shape = self.seed.shape
-            logs = jax.tree.map(lambda x: np.broadcast_to(x, shape + x.shape), recorder.init())
+            logs = jax.tree.map(lambda x: np.broadcast_to(x, shape + x.shape), recorder.init(np))
             saved = Run(self.continued, logs)
         make = partial(
             HostRunner if self.on_host else CompiledRunner, self.loops, recorder, self.key

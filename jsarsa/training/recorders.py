@@ -24,7 +24,8 @@ class Recorder(Module):
     capacity: int = static()
     num_envs: int = static()
 
-    def init(self) -> Any:
+    def init(self, numpy: Any = jnp) -> Any:
+        """Return an empty log; with NumPy itself as `numpy`, without compiling anything."""
         raise NotImplementedError
 
     def begin(self, log: Any) -> Any:
@@ -71,9 +72,10 @@ class WindowLog(NamedTuple):
 class WindowRecorder(Recorder):
     """Keeps means over windows of steps."""
 
-    def init(self) -> WindowLog:
-        means = jnp.full((len(WINDOW_CURVES), self.capacity), jnp.nan, jnp.float32)
-        return WindowLog(means, Sum.zeros((len(WindowTally._fields) + 1,)), jnp.bool(False))
+    def init(self, numpy: Any = jnp) -> WindowLog:
+        means = numpy.full((len(WINDOW_CURVES), self.capacity), np.nan, np.float32)
+        nothing = numpy.zeros(len(WindowTally._fields) + 1, np.float32)
+        return WindowLog(means, Sum(nothing, nothing), numpy.zeros((), bool))
 
     def begin(self, log: WindowLog) -> WindowTally:
         return WindowTally(*[jnp.zeros(self.num_envs, jnp.float32)] * len(WindowTally._fields))
@@ -116,11 +118,12 @@ class EpisodeRecorder(Recorder):
 
     quota: Any = field()
 
-    def init(self) -> EpisodeLog:
-        shape = (self.num_envs,)
-        episodes = jnp.zeros((*shape, 2 * self.capacity), jnp.float32)
+    def init(self, numpy: Any = jnp) -> EpisodeLog:
         return EpisodeLog(
-            episodes, jnp.zeros(shape, jnp.int32), jnp.zeros(shape, jnp.float32), jnp.bool(False)
+            episodes=numpy.zeros((self.num_envs, 2 * self.capacity), np.float32),
+            finished=numpy.zeros(self.num_envs, np.int32),
+            squared_error=numpy.zeros(self.num_envs, np.float32),
+            diverged=numpy.zeros((), bool),
         )
 
     def begin(self, log: EpisodeLog) -> EpisodeLog:

@@ -38,6 +38,7 @@ def test_passes_the_checker_and_marks_an_action_that_does_not_exist(kind):
         (envs.Acrobot(), "Acrobot-v1", lambda obs: 2 * int(obs[5] > 0)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:np.append converted:FutureWarning")  # In Gymnasium's Acrobot.
 def test_control_tasks_equal_gymnasiums_step_by_step(env, name, push):
     theirs, rng, step, ends = gymnasium.make(name), np.random.default_rng(0), jax.jit(env.step), 0
     obs, time = theirs.reset(seed=0)[0], 0
