@@ -34,7 +34,7 @@ def zeros(leading: tuple[int, ...], like: T) -> T:
 
 def along(vector: Array, array: Array) -> Array:
     """Shape `vector` so that it broadcasts along the leading axes of `array`."""
-    return vector.reshape(vector.shape + (1,) * (array.ndim - vector.ndim))
+    return vector.reshape(vector.shape + (1,) * (jnp.ndim(array) - vector.ndim))
 
 
 def select(condition: Array | None, chosen: T, otherwise: T) -> T:

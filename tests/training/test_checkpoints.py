@@ -1,5 +1,6 @@
 import json
 import signal
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -153,3 +154,25 @@ def test_pickles_and_newer_formats_are_refused(tmp_path):
     )
     with pytest.raises(ValueError, match="upgrade jsarsa"):
         jsarsa.load(tmp_path / "new.npz", AGENT, ENV.spec)
+
+
+class KeyKeeper(envs.Environment):
+    """Its state holds a typed key and a Python int."""
+
+    @property
+    def spec(self):
+        return jsarsa.Spec(jsarsa.Discrete(2), 2)
+
+    def reset(self, key):
+        return (key, 0), jsarsa.TimeStep(0)
+
+    def step(self, key, state, action):
+        own, time = jax.random.fold_in(state[0], 1), state[1] + 1
+        return (own, time), jsarsa.TimeStep(action, jax.random.uniform(own), time > 6)
+
+
+def test_an_environment_that_keeps_a_key_resumes(tmp_path):
+    envs.check_env(KeyKeeper(), episodes=2, steps=8)
+    call = partial(train, sarsa(), KeyKeeper(), KEY, steps=100)
+    call(checkpoint=tmp_path / "run.npz", callback=lambda _: True, callback_every=37)
+    assert_same_result(call(checkpoint=tmp_path / "run.npz"), call())
