@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa.core.arithmetic import Sum
+from jsarsa.core.arithmetic import Sum, times
 from jsarsa.core.batching import each
 from jsarsa.core.indexing import put
 from jsarsa.core.module import Module, static
@@ -84,7 +84,7 @@ class WindowRecorder(Recorder):
         finished = (
             jnp.where(step.ended, x, 0) for x in (step.returns, step.lengths, jnp.float32(1))
         )
-        news = (*finished, step.reward, step.td_error**2, step.value)
+        news = (*finished, step.reward, times(step.td_error, step.td_error), step.value)
         return WindowTally(*map(jnp.add, tally, news))
 
     def end(self, log: WindowLog, tally: WindowTally, transitions: Array) -> WindowLog:

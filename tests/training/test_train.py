@@ -60,7 +60,9 @@ def test_each_environment_has_a_fixed_quota_of_episodes():
 
 
 def first_runs(result, runs):
-    return jax.tree.map(lambda leaf: leaf[:runs], (result.state, result.returns, result.lengths))
+    return jax.tree.map(
+        lambda leaf: leaf[:runs], (result.state, result.returns, result.lengths, result.td_error)
+    )
 
 
 @pytest.mark.parametrize(
