@@ -66,6 +66,10 @@ class ActorCritic(Agent):
     def uses_next_action(self) -> bool:
         return self.critic.uses_next_action
 
+    @property
+    def sparse(self) -> bool:
+        return self.actor.sparse and self.critic.sparse
+
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> ActorCriticState:
         actor_key, critic_key = jax.random.split(key)
         critic = self.critic.init(critic_key, spec, num_envs)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.core.batching import add_axis, drop_axis, select
+from jsarsa.core.batching import add_axis, drop_axis, zero_unless
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Words
 from jsarsa.core.spec import Spec
@@ -29,6 +29,11 @@ class Agent(Module):
     def uses_next_action(self) -> bool:
         """Whether updates need a', which must then be the action executed next."""
         raise NotImplementedError
+
+    @property
+    def sparse(self) -> bool:
+        """Whether a step touches only a few weights. It decides how runs are laid out."""
+        return False
 
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> Any:
         """Return a new state, for transitions from `num_envs` environments at a time."""
@@ -70,8 +75,7 @@ class Agent(Module):
             )
         transition = _as_arrays(transition, state.spec, batch)
         # An invalid row is weighted by zero, which would not hide a NaN from a gradient.
-        blank = jax.tree.map(jnp.zeros_like, transition.obs)
-        transition = transition._replace(obs=select(transition.valid, transition.obs, blank))
+        transition = transition._replace(obs=zero_unless(transition.valid, transition.obs))
         if batch:
             return self._update(state, transition)
         state, info = self._update(state, add_axis(transition))

@@ -9,12 +9,11 @@ from jax import Array
 
 from jsarsa.agents.base import Agent
 from jsarsa.core.arithmetic import Sum
-from jsarsa.core.batching import each, or_true, select, some
+from jsarsa.core.batching import each, or_true, select, share_of_mean, some
 from jsarsa.core.checks import flag, number, part
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Box, Spec
 from jsarsa.core.types import Transition, UpdateInfo
-from jsarsa.values.base import share_of_mean
 
 CLIP = 10.0
 """Normalized numbers stay within this, since the first few samples say little about scale."""
@@ -81,6 +80,10 @@ class Normalized(Agent):
     @property
     def uses_next_action(self) -> bool:
         return self.inner.uses_next_action
+
+    @property
+    def sparse(self) -> bool:
+        return self.inner.sparse
 
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> NormalizedState:
         def inner(space: Any) -> Any:

@@ -11,16 +11,16 @@ from jsarsa.agents.credit.base import Credit, OneStep, Step
 from jsarsa.agents.targets import Outlook, Sampled, Target
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import each, or_true, select, some
+from jsarsa.core.batching import each, or_true, select, share_of_mean, some
 from jsarsa.core.checks import check_count, check_type, flag, number, part
-from jsarsa.core.indexing import stored
+from jsarsa.core.compiler import stored
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.random import as_key, key_words
 from jsarsa.core.schedules import Clock, at_time, clock_for
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import AverageReward, Transition, UpdateInfo
 from jsarsa.policies import EpsilonGreedy, Policy
-from jsarsa.values.base import Q, share_of_mean
+from jsarsa.values.base import Q
 
 
 class Estimator(NamedTuple):
@@ -69,6 +69,10 @@ class Sarsa(Agent):
     def uses_next_action(self) -> bool:
         return self.target.uses_next_action
 
+    @property
+    def sparse(self) -> bool:
+        return self.q.sparse
+
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> SarsaState:
         check_type("spec", spec, Spec)
         num_envs = check_count("num_envs", num_envs)
@@ -108,11 +112,8 @@ class Sarsa(Agent):
 
     def _estimates(self, state: SarsaState, obs: PyTree) -> tuple[PyTree, list[Array]]:
         """Return the encoded observation, and each estimator's values of it."""
-        x, estimates = self.q.encode(state.estimators[0].q, obs), []
-        for q_state, memory in state.estimators:
-            values, owed = self.q.values(q_state, x), self.credit.owed(self.q, q_state, memory, x)
-            estimates.append(values if owed is None else values + owed)
-        return x, estimates
+        x = self.q.encode(state.estimators[0].q, obs)
+        return x, [self.credit.values(self.q, *estimator, x) for estimator in state.estimators]
 
     def probabilities(self, state: SarsaState, obs: PyTree, mask: Any = None) -> Array:
         return self._policy(state).probabilities(*self._situation(state, obs, mask))
@@ -180,12 +181,10 @@ class Sarsa(Agent):
             return Outlook(other, probabilities, greedy, best, action)
 
         steps = []
-        for (q_state, memory), own_first in zip(state.estimators, (1, -1), strict=False):
+        for estimator, own_first in zip(state.estimators, (1, -1), strict=False):
             here = outlook(now[::own_first], t.obs, t.mask, t.action)
             there = outlook(later[::own_first], t.next_obs, t.next_mask, next_action)
-            value = self.q.value(q_state, x, t.action)
-            if (owed := self.credit.owed(self.q, q_state, memory, x)) is not None:
-                value += actions.pick(owed, t.action)
+            value = self.credit.value(self.q, *estimator, x, t.action)
             steps.append(self._step(state, t._replace(obs=x), value, here, there))
         return steps, next_action
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.arithmetic import times
-from jsarsa.core.indexing import stored
+from jsarsa.core.compiler import stored
 from jsarsa.core.random import scrambled
 from jsarsa.core.spec import in_range
 

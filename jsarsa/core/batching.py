@@ -44,6 +44,17 @@ def select(condition: Array | None, chosen: T, otherwise: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(along(condition, a), a, b), chosen, otherwise)
 
 
+def zero_unless(condition: Array | None, tree: T) -> T:
+    return tree if condition is None else select(condition, tree, zeros((), tree))
+
+
+def share_of_mean(amount: Array, valid: Array | None) -> Array:
+    """Scale a batch so that its sum is the mean over its valid rows."""
+    if valid is None:
+        return amount / len(amount)
+    return zero_unless(valid, amount) / jnp.maximum(valid.sum(), 1).astype(jnp.float32)
+
+
 def both(first: Array | None, second: Array | None) -> Any:
     """Combine two conditions, of which None counts as true."""
     return second if first is None else first if second is None else first & second
@@ -70,3 +81,13 @@ def in_any_run(condition: Array) -> Array:
 @in_any_run.def_vmap
 def _in_any_run_batched(size: int, batched: list[bool], condition: Array) -> tuple[Array, bool]:
     return in_any_run(condition), False
+
+
+def when(condition: Array, change: Callable[[T], T], state: T) -> T:
+    """Apply `change` if `condition` holds in any run. It must leave the others as they are."""
+    # A loop that runs at most once: unlike `cond`, it updates its arrays in place.
+    return jax.lax.while_loop(
+        lambda carry: carry[0],
+        lambda carry: (jnp.bool(False), change(carry[1])),
+        (in_any_run(condition), state),
+    )[1]

@@ -5,15 +5,17 @@ than the access. Here a batch of tables is treated as one longer table instead. 
 1-D array of rows of `width` elements, or of single elements; indices must be in range.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jsarsa.core.batching import along
+from jsarsa.core.compiler import alone
 
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 _COMBINE: dict[str, Any] = {"add": jnp.add, "set": lambda old, new: new, "max": jnp.maximum}
@@ -21,19 +23,19 @@ _COMBINE: dict[str, Any] = {"add": jnp.add, "set": lambda old, new: new, "max": 
 
 def take(table: Array, index: Array, width: int | None = None) -> Array:
     """Return the elements at `index`, or the rows if `width` is given."""
-    rows = _batchable(_read, width or 1)(table, index)
+    rows = _batchable(_read, True, width or 1)(table, index)
     return rows if width else rows[..., 0]
 
 
-def put(operation: str, table: Array, index: Array, values: Array) -> Array:
-    """Apply `"add"`, `"set"` or `"max"` to elements, or to rows if `values` has one more axis."""
+def put(
+    operation: str, table: Array, index: Array, values: Array, *, unread: bool = False
+) -> Array:
+    """Apply `"add"`, `"set"` or `"max"` to elements, or to rows if `values` has one more axis.
+
+    `unread` promises that the step does not also read the table, which allows `alone`.
+    """
     rows = values if values.ndim > index.ndim else values[..., None]
-    return _batchable(_write, rows.shape[-1], operation)(table, index, rows)
-
-
-def stored(array: Array) -> Array:
-    """Make XLA compute `array` once, and not again inside each kernel that uses it."""
-    return jax.lax.optimization_barrier(array)
+    return _batchable(_write, unread, rows.shape[-1], operation)(table, index, rows)
 
 
 def clamped(index: Array, size: int) -> Array:
@@ -63,10 +65,22 @@ def _write(width: int, operation: str, table: Array, index: Array, rows: Array) 
     return jax.lax.dynamic_update_slice(table, new, start, allow_negative_indices=False)
 
 
+def _offsets(shape: tuple[int, ...], stride: int) -> Any:
+    """Return where each table of a batch starts, along the first axis of `shape`."""
+    if math.prod(shape) > 4096:
+        return jax.lax.broadcasted_iota(jnp.int32, shape, 0) * stride
+    # Only with a constant does XLA see that two reads of the same rows are one.
+    return np.indices(shape, np.int32)[0] * stride
+
+
 @cache
-def _batchable(access: Callable[..., Array], width: int, *options: str) -> Callable[..., Array]:
+def _batchable(
+    access: Callable[..., Array], apart: bool, width: int, *options: str
+) -> Callable[..., Array]:
     plain, writes = partial(access, width, *options), access is _write
-    fast: Any = jax.custom_batching.custom_vmap(lambda *arguments: plain(*arguments))
+    fast: Any = jax.custom_batching.custom_vmap(
+        lambda *given: alone(plain, *given) if apart else plain(*given)
+    )
 
     @fast.def_vmap
     def batched(size: int, is_batched: list[bool], *arguments: Array) -> tuple[Array, bool]:
@@ -76,8 +90,7 @@ def _batchable(access: Callable[..., Array], width: int, *options: str) -> Calla
         table, index, *rest = (x if b else jnp.broadcast_to(x, (size, *x.shape)) for x, b in pairs)
         if table.size >= 2**31:
             return jax.vmap(plain)(table, index, *rest), True
-        offsets = jnp.arange(size, dtype=jnp.int32) * (table.shape[1] // width)
-        result = fast(table.ravel(), index + along(offsets, index), *rest)
+        result = fast(table.ravel(), index + _offsets(index.shape, table.shape[1] // width), *rest)
         return result.reshape(table.shape) if writes else result, True
 
     # `custom_vmap` has no reverse mode, so derivatives take the plain route.

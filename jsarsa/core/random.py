@@ -89,6 +89,18 @@ def scrambled(bits: Any) -> Any:
     return bits
 
 
+def shuffled(key: Array, rows: int, columns: int) -> Array:
+    """Return the numbers below `rows * columns` in a random order, with no sort.
+
+    A Feistel network: each round shifts every row or every column by its own random amount.
+    """
+    row, column = jnp.indices((rows, columns), jnp.uint32)
+    for down, across in jax.random.bits(key, (4, 2), jnp.uint32):
+        row = (row + (scrambled(column ^ down) >> 1)) % rows
+        column = (column + (scrambled(row ^ across) >> 1)) % columns
+    return (row * columns + column).astype(jnp.int32)
+
+
 def unit_interval(bits: Array) -> Array:
     """Turn a word's top 24 bits into a float32 in [0, 1)."""
     return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.checks import choice, number
+from jsarsa.core.compiler import stored
 from jsarsa.core.module import Number
 from jsarsa.core.spec import Box, Spec
 from jsarsa.envs.task import Task, time_limit
@@ -54,7 +55,7 @@ class CartPole(Task):
         gravity, cart, pole, length, force = _real(
             self.gravity, self.cart_mass, self.pole_mass, self.half_length, self.force
         )
-        sin, cos, share = jnp.sin(angle), jnp.cos(angle), pole / (cart + pole)
+        sin, cos, share = stored(jnp.sin(angle)), stored(jnp.cos(angle)), pole / (cart + pole)
         push = (
             jnp.where(action == 1, force, -force) / (cart + pole) + share * length * spin**2 * sin
         )
@@ -97,7 +98,9 @@ class MountainCar(Task):
     def _move(self, key: Array, world: Any, action: Array) -> tuple[Any, Any, Any]:
         position, velocity = world
         force, gravity = _real(self.force, self.gravity)
-        velocity += (action - 1).astype(jnp.float32) * force - gravity * jnp.cos(3 * position)
+        velocity += (action - 1).astype(jnp.float32) * force - gravity * stored(
+            jnp.cos(3 * position)
+        )
         velocity = jnp.clip(velocity, -self._TOP_SPEED, self._TOP_SPEED)
         position = jnp.clip(position + velocity, self._LEFT_EDGE, self.right_edge)
         velocity = jnp.where((position <= self._LEFT_EDGE) & (velocity < 0), 0, velocity)

@@ -42,6 +42,10 @@ class Frozen(Agent):
     def uses_next_action(self) -> bool:
         return False
 
+    @property
+    def sparse(self) -> bool:
+        return self.agent.sparse
+
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> FrozenState:
         return self.restart(self.agent.init(key, spec, self.trained_envs))
 

@@ -19,7 +19,6 @@ from jsarsa.core.types import TimeStep
 from jsarsa.training.archive import to_numpy
 from jsarsa.training.budget import Plan, segment_length
 from jsarsa.training.interaction import Episode, absorb, choose
-from jsarsa.training.layout import COMPILER_OPTIONS
 from jsarsa.training.loop import Draws, LoopState
 from jsarsa.training.packing import Packing
 from jsarsa.training.programs import Run, Settings, start_run
@@ -108,7 +107,7 @@ def _packed_step(fixed: Any, carried: Packing, shown: Packing) -> Callable[..., 
         after = _for_runs(_step, shared, setting, carried.unpack(carry), shown.unpack(seen))
         return carried.pack(after), after[-1].ravel()
 
-    return jax.jit(step, donate_argnums=1, compiler_options=COMPILER_OPTIONS)
+    return jax.jit(step, donate_argnums=1)
 
 
 _pack = jax.jit(Packing.pack, static_argnums=0)

@@ -5,13 +5,12 @@ Everything here has a leading axis of environments.
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.base import Agent, Draw
 from jsarsa.core.arithmetic import Sum
-from jsarsa.core.batching import each, select
+from jsarsa.core.batching import each, select, when, zero_unless
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import Words, as_key
 from jsarsa.core.spec import Spec, in_range
@@ -110,10 +109,15 @@ def act(agent: Agent, state: Any, words: Words, obs: PyTree, mask: Array | None)
 
 def choose(agent: Agent, state: Any, episode: Episode, words: Words) -> Array:
     """Return the actions to execute: a' where the last update relied on it, else a new draw."""
-    if episode.action is not None and episode.fresh is None:
+    if episode.action is None:
+        return act(agent, state, words, episode.obs, episode.mask)
+    if episode.fresh is None:
         return episode.action
-    drawn = act(agent, state, words, episode.obs, episode.mask)
-    return drawn if episode.action is None else select(episode.fresh, drawn, episode.action)
+
+    def redraw(kept: Array) -> Array:
+        return select(episode.fresh, act(agent, state, words, episode.obs, episode.mask), kept)
+
+    return when(episode.fresh, redraw, episode.action)
 
 
 def absorb(
@@ -153,7 +157,7 @@ def absorb(
     log = StepLog(
         action, outcome.reward, ended, earned.total, length.total, info.td_error, info.value
     )
-    log = select(valid, log, jax.tree.map(jnp.zeros_like, log))
+    log = zero_unless(valid, log)
     return state, select(valid, following, episode), log
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.batching import add_axis, drop_axis, each, in_any_run
+from jsarsa.core.compiler import stored
 from jsarsa.core.module import Module, PyTree, static
 from jsarsa.core.random import as_key, key_words
 from jsarsa.training.budget import Plan, segment_length
@@ -37,7 +38,8 @@ class Settings(Module):
 
 def run_key(key: Array, seed: Array) -> Array:
     """Return a run's own key, which depends on `key` and the run's number alone."""
-    return as_key(key_words(jax.random.fold_in(as_key(key_words(key)), seed)), drawn=False)
+    words = key_words(jax.random.fold_in(as_key(key_words(key)), seed))
+    return as_key(stored(words), drawn=False)
 
 
 @jax.jit
@@ -79,37 +81,34 @@ def advance_run(
     return jax.lax.fori_loop(jnp.int32(0), plan.pieces, piece, run)
 
 
-def over_runs(function: Callable[..., Any], shared: Any, runs: Any, mesh: Any) -> Any:
-    """Apply `function(*shared, *run)` to `[blocks, lanes]` runs.
-
-    A block's lanes are vectorized. Blocks take turns, and are spread over the devices of `mesh`.
-    """
-
-    def over_blocks(shared: Any, runs: Any) -> Any:
-        def block(lanes: Any) -> Any:
-            return each(partial(function, *shared), *lanes)
-
-        if len(runs[0]) == 1:
-            return add_axis(block(drop_axis(runs)))
-        return jax.lax.map(block, runs)
-
+def _on_each_device(function: Callable[..., Run], shared: Any, runs: Any, mesh: Any) -> Run:
+    """Apply `function(shared, runs)` to `[blocks, lanes]` runs, with blocks spread over `mesh`."""
     if mesh is None:
-        return over_blocks(shared, runs)
+        return function(shared, runs)
     everywhere, spread = jax.P(), jax.P("runs")
     return jax.shard_map(
-        over_blocks, mesh=mesh, in_specs=(everywhere, spread), out_specs=spread, check_vma=False
+        function, mesh=mesh, in_specs=(everywhere, spread), out_specs=spread, check_vma=False
     )(shared, runs)
 
 
 @partial(jax.jit, static_argnames="mesh")
 def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
-    return over_runs(start_run, shared, runs, mesh)
+    def start(shared: Any, runs: Any) -> Run:
+        flat = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), runs)
+        started = each(partial(start_run, *shared), *flat)
+        return jax.tree.map(lambda leaf: leaf.reshape(runs[0].shape + leaf.shape[1:]), started)
+
+    return _on_each_device(start, shared, runs, mesh)
 
 
-@partial(
-    jax.jit,
-    static_argnames=("mesh", "lookahead"),
-    donate_argnames="runs",
-)
+@partial(jax.jit, static_argnames=("mesh", "lookahead"), donate_argnames="runs")
 def advance_group(shared: Any, settings: Array, runs: Run, mesh: Any, lookahead: int) -> Run:
-    return over_runs(partial(advance_run, lookahead=lookahead), shared, (settings, runs), mesh)
+    """A block's lanes are vectorized, and blocks take turns."""
+
+    def advance(shared: Any, runs: Any) -> Run:
+        def block(lanes: Any) -> Run:
+            return each(partial(advance_run, *shared, lookahead=lookahead), *lanes)
+
+        return add_axis(block(drop_axis(runs))) if len(runs[0]) == 1 else jax.lax.map(block, runs)
+
+    return _on_each_device(advance, shared, (settings, runs), mesh)

@@ -12,7 +12,6 @@ import numpy as np
 from jax import Array
 
 from jsarsa.core.arithmetic import Sum, times
-from jsarsa.core.batching import each
 from jsarsa.core.indexing import put
 from jsarsa.core.module import Module, static
 from jsarsa.training.interaction import StepLog
@@ -105,7 +104,7 @@ class WindowRecorder(Recorder):
 
 
 class EpisodeLog(NamedTuple):
-    """`episodes` has a row for each environment: return, length, return, length and so on."""
+    """`episodes` is `[num_envs, capacity, 2]`, flattened: each episode's return and length."""
 
     episodes: Array
     finished: Array
@@ -120,7 +119,7 @@ class EpisodeRecorder(Recorder):
 
     def init(self, numpy: Any = jnp) -> EpisodeLog:
         return EpisodeLog(
-            episodes=numpy.zeros((self.num_envs, 2 * self.capacity), np.float32),
+            episodes=numpy.zeros(self.num_envs * self.capacity * 2, np.float32),
             finished=numpy.zeros(self.num_envs, np.int32),
             squared_error=numpy.zeros(self.num_envs, np.float32),
             diverged=numpy.zeros((), bool),
@@ -133,12 +132,11 @@ class EpisodeRecorder(Recorder):
         return (tally.finished < self.quota) & ~tally.diverged
 
     def record(self, tally: EpisodeLog, step: StepLog) -> EpisodeLog:
-        def write(episodes: Array, slot: Array, step: StepLog) -> Array:
-            # Written in every step: the last write to a slot is the one that ends its episode.
-            return put("set", episodes, slot, jnp.stack([step.returns, step.lengths]))
-
+        # Written in every step: the last write to a slot is the one that ends its episode.
+        slots = jnp.arange(self.num_envs, dtype=jnp.int32) * self.capacity + tally.finished
+        so_far = jnp.stack([step.returns, step.lengths], axis=1)
         return tally._replace(
-            episodes=each(write, tally.episodes, tally.finished, step),
+            episodes=put("set", tally.episodes, slots, so_far, unread=True),
             finished=tally.finished + step.ended.astype(jnp.int32),
             squared_error=tally.squared_error + step.td_error**2,
         )
@@ -150,5 +148,8 @@ class EpisodeRecorder(Recorder):
     def curves(self, logs: EpisodeLog, points: int) -> dict[str, np.ndarray]:
         slot, env = np.divmod(np.arange(points), self.num_envs)
         done = slot < logs.finished[:, env]
-        columns = (np.where(done, logs.episodes[:, env, 2 * slot + i], np.nan) for i in range(2))
+        columns = (
+            np.where(done, logs.episodes[:, 2 * (env * self.capacity + slot) + i], np.nan)
+            for i in range(2)
+        )
         return dict(zip(("returns", "lengths"), columns, strict=True))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -10,7 +11,8 @@ import numpy as np
 from jsarsa.core.module import PyTree
 from jsarsa.training.archive import from_numpy, to_numpy
 from jsarsa.training.budget import Plan
-from jsarsa.training.layout import choose_layout, compiler_options
+from jsarsa.training.layout import choose_layout
+from jsarsa.training.options import START, step_options
 from jsarsa.training.programs import Run, Settings, advance_group, start_group, start_run
 from jsarsa.training.recorders import Recorder
 
@@ -51,6 +53,12 @@ def run_shapes(settings: Settings, recorder: Recorder, key: jax.Array) -> Run:
     return start_run.eval_shape(settings, recorder, key, np.int32(0), np.uint32(0), None)
 
 
+@lru_cache(maxsize=64)
+def _executables(*program: Any) -> list[Any]:
+    """A place for a program's executable. JAX caches it too, but takes milliseconds to find it."""
+    return []
+
+
 class CompiledRunner(Runner):
     """Run i follows `loops[setting[i]]`, on the random stream numbered `seed[i]`.
 
@@ -70,7 +78,7 @@ class CompiledRunner(Runner):
     ) -> None:
         settings, self.size = stack_settings(loops), len(seed)
         shapes = run_shapes(settings, recorder, key)
-        self.layout = choose_layout(self.size, shapes.loop, recorder.num_envs)
+        self.layout = choose_layout(self.size, loops[0], shapes.loop)
         self.shared = jax.device_put((settings, recorder), self._place(jax.P()))
         self.pool = ThreadPoolExecutor(max(2, self.layout.threads))
         self.setting, mesh = self._split(setting.astype(np.int32)), self.layout.mesh
@@ -78,14 +86,11 @@ class CompiledRunner(Runner):
             seeds, learned = self._split(seed.astype(np.uint32)), self._split(agents)
             inputs = list(zip(self.setting, seeds, learned, strict=True))
             shared = (*self.shared, jax.device_put(key, self._place(jax.P())))
-            # It runs once, so compiling it well would cost more than it saves.
-            start = self._compiling(
-                start_group, {"xla_backend_optimization_level": 1}, shared, inputs[0], mesh
-            )
+            start = self._compiling(start_group, START, shared, inputs[0], mesh)
         blank = jax.tree.map(self._group_shape, shapes)
         self.program = self._compiling(
             advance_group,
-            compiler_options(self.layout, shapes.loop, recorder.num_envs),
+            step_options(loops[0], shapes.loop.agent, self.layout.lanes),
             (*self.shared, Plan.empty()),
             self.setting[0],
             blank,
@@ -99,7 +104,16 @@ class CompiledRunner(Runner):
 
     def _compiling(self, program: Any, options: dict[str, Any], *arguments: Any) -> Future[Any]:
         """Trace here, where the caller's JAX contexts hold, but compile on another thread."""
-        return self.pool.submit(program.lower(*arguments).compile, options)
+        traced = program.trace(*arguments)
+        kept = _executables(traced.jaxpr, frozenset(options.items()))
+        lowered = None if kept else traced.lower()
+
+        def executable() -> Any:
+            if lowered is not None:
+                kept.append(lowered.compile(options))
+            return kept[0]
+
+        return self.pool.submit(executable)
 
     def _place(self, partition: Any) -> Any:
         return None if self.layout.mesh is None else jax.NamedSharding(self.layout.mesh, partition)

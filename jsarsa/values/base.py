@@ -3,11 +3,10 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core import actions
-from jsarsa.core.batching import each, select, some
+from jsarsa.core.batching import each, share_of_mean, some
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.spec import Spec
 
@@ -18,6 +17,11 @@ class Q(Module):
     A new kind defines `init`, `values` and `apply`, and keeps its state in a named tuple with
     the trainable pytree under `weights`. The other methods follow from those.
     """
+
+    @property
+    def sparse(self) -> bool:
+        """Whether an observation has a few `Active` features, whose weights alone it touches."""
+        return False
 
     def init(self, key: Array, spec: Spec, num_envs: int) -> Any:
         raise NotImplementedError
@@ -63,11 +67,3 @@ class Q(Module):
 
         (direction,) = jax.vjp(predict, state.weights)[1](share_of_mean(error, valid))
         return self.apply(state, direction, some(valid))
-
-
-def share_of_mean(amount: Array, valid: Array | None) -> Array:
-    """Scale a batch so that its sum is the mean over its valid rows."""
-    if valid is None:
-        return amount / len(amount)
-    count = jnp.maximum(valid.sum(), 1).astype(jnp.float32)
-    return select(valid, amount, jnp.zeros_like(amount)) / count

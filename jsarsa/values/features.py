@@ -12,7 +12,7 @@ from jax import Array
 
 from jsarsa.core.batching import along
 from jsarsa.core.checks import checked, count, counts, flag, number
-from jsarsa.core.indexing import stored
+from jsarsa.core.compiler import stored
 from jsarsa.core.module import Module, Number, PyTree, static
 from jsarsa.core.random import scrambled
 from jsarsa.core.spec import Spec, check_size, in_range

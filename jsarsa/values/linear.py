@@ -1,5 +1,6 @@
 """Values that are linear in their weights: features, and the table as their simplest case."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, MISSING
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ from jax import Array
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import both, each, select
 from jsarsa.core.checks import checked, number, part
-from jsarsa.core.indexing import clamped, put, stored, take
+from jsarsa.core.compiler import in_turn, stored
+from jsarsa.core.indexing import clamped, put, take
 from jsarsa.core.module import Module, Number, PyTree, derived
 from jsarsa.core.spec import Spec, check_size, in_range
 from jsarsa.values.base import Q
@@ -58,10 +60,14 @@ class Linear(Q):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.counts_visits and not self.features.sparse:
+        if self.counts_visits and not self.sparse:
             raise ValueError(
                 "Linear: VisitCount needs sparse features, as dense ones have no visits"
             )
+
+    @property
+    def sparse(self) -> bool:
+        return self.features.sparse
 
     @property
     def counts_visits(self) -> bool:
@@ -69,17 +75,17 @@ class Linear(Q):
 
     def init(self, key: Array, spec: Spec, num_envs: int) -> LinearState:
         shape = (self.features.size(spec), spec.num_actions)
-        check_size(type(self).__name__, shape[0] * shape[1])
+        size = shape[0] * shape[1]
+        check_size(type(self).__name__, size)
         if jnp.shape(self.initial) not in ((), shape):
             raise ValueError(
                 f"{type(self).__name__}: initial has shape {self.initial.shape}; "
                 f"this environment needs {shape}"
             )
-        size = shape[0] * shape[1]
         return LinearState(
             weights=jnp.full(shape, self.initial, jnp.float32).ravel(),
             visits=jnp.zeros(size, jnp.uint32) if self.counts_visits else None,
-            hits=jnp.zeros(size, jnp.int32) if self.features.sparse and num_envs > 1 else None,
+            hits=jnp.zeros(size, jnp.int32) if self.sparse and num_envs > 1 else None,
             spec=spec,
         )
 
@@ -87,19 +93,24 @@ class Linear(Q):
         return state.weights.reshape(-1, state.spec.num_actions)
 
     def encode(self, state: LinearState, obs: PyTree) -> PyTree:
-        if isinstance(obs, Active) or not self.features.sparse:
+        if isinstance(obs, Active) or not self.sparse:
             return obs
         return self.features(obs, state.spec)
 
     def values(self, state: LinearState, obs: PyTree) -> Array:
-        if not self.features.sparse:
+        if not self.sparse:
             return self.features(obs, state.spec) @ self.weights(state)
-        x, (size, width) = self.encode(state, obs), self.weights(state).shape
-        found = stored(x.scale(take(state.weights, clamped(x.indices, size), width)).sum(0))
+        width = state.spec.num_actions
+        return self.sum_rows(state, obs, lambda features: take(state.weights, features, width))
+
+    def sum_rows(self, state: LinearState, obs: PyTree, rows: Callable[[Array], Array]) -> Array:
+        """Return a sparse q's values, given a function from features to their rows of weights."""
+        x, size = self.encode(state, obs), len(self.weights(state))
+        found = stored(x.scale(rows(clamped(x.indices, size))).sum(0))
         return jnp.where(self.features.within(x.indices, size), found, jnp.nan)
 
     def value(self, state: LinearState, obs: PyTree, action: Array) -> Array:
-        if not self.features.sparse:
+        if not self.sparse:
             return super().value(state, obs, action)
         x = self.encode(state, obs)
         cells, exists = self.cells(state, x, action)
@@ -126,7 +137,7 @@ class Linear(Q):
         self, state: Any, obs: PyTree, action: Array | None, error: Array, valid: Array | None
     ) -> LinearState:
         """As `Q.learn`, but a sparse weight takes the mean over the rows that touch it."""
-        if not self.features.sparse:
+        if not self.sparse:
             return super().learn(state, obs, action, error, valid)
 
         def touch(obs: PyTree, action: Array, error: Array, valid: Array) -> tuple[Array, ...]:
@@ -150,9 +161,9 @@ class Linear(Q):
         change = times(step_size, amount)
         if len(error) > 1:
             change = change / hits.astype(jnp.float32)
-        return state._replace(
-            weights=put("add", state.weights, cells, jnp.where(touched, change, 0))
-        )
+        cells = in_turn(state.visits, in_turn(state.hits, cells))
+        weights = put("add", state.weights, cells, jnp.where(touched, change, 0))
+        return state._replace(weights=weights)
 
     def _step_sizes(self, state: LinearState, cells: Any, hits: Array) -> tuple[LinearState, Array]:
         if state.visits is None:
@@ -160,6 +171,7 @@ class Linear(Q):
         new = hits.astype(jnp.uint32)
         visits = jnp.minimum(take(state.visits, cells), ~new) + new  # Saturates.
         step_size = hits.astype(jnp.float32) / visits.astype(jnp.float32) ** self.step_size.power
+        cells = in_turn(state.hits, cells)
         state = state._replace(visits=put("max", state.visits, cells, visits))
         return state, jnp.minimum(step_size, 1) / hits.shape[1]
 
@@ -184,6 +196,11 @@ def _count_hits(state: LinearState, cells: Array, touched: Array) -> tuple[Linea
     """Return how many rows of the batch touch each of its cells."""
     if len(touched) == 1:
         return state, touched
+    if state.hits is None and cells.size**2 <= state.weights.size:
+        same = cells[..., None] == jnp.where(touched > 0, cells, -1).reshape(
+            (1,) * cells.ndim + (-1,)
+        )
+        return state, same.sum(-1, dtype=jnp.int32)
     scratch = jnp.zeros(state.weights.size, jnp.int32) if state.hits is None else state.hits
     scratch = put("add", scratch, cells, touched)
     hits = take(scratch, cells)

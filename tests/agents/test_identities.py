@@ -1,5 +1,7 @@
 """Members of the family that must agree, on random MDPs; and agreement with rlax."""
 
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,6 +26,8 @@ from jsarsa import (
     Transition,
     TrueOnline,
 )
+from jsarsa.agents.credit import backward
+from jsarsa.agents.credit.ledger import Ledger
 from tests.helpers import KEY, ONE_HOT_KINDS, one_hot_q, random_trajectory, replayed, sarsa
 
 seeds, fractions = st.integers(0, 2**32 - 1), st.floats(0, 1, width=32, allow_subnormal=False)
@@ -68,25 +72,27 @@ def test_a_bias_free_mlp_with_no_hidden_layer_is_a_table_too(seed):
     assert_close(ours, history(seed, Table(0.1, initial=ours[0])))
 
 
-@pytest.mark.parametrize("target", [Sampled(), Expected(corrected=False)])
+@pytest.mark.parametrize(("target", "num_envs"), [(Sampled(), 1), (Expected(corrected=False), 3)])
 @pytest.mark.parametrize("kind", ["accumulating", "replacing", "clearing", "true online"])
 @given(seeds, fractions)
-def test_lazy_traces_equal_dense_ones(target, kind, seed, lambda_):
-    """A second environment that is never valid leaves the same updates to the dense code."""
+def test_lazy_traces_equal_dense_ones(target, kind, num_envs, seed, lambda_):
+    """Over more than two windows, with environments that collide and that sit steps out."""
     credit = TrueOnline(lambda_) if kind == "true online" else Traces(lambda_, kind)
     agent = sarsa(
         jsarsa.Linear(jsarsa.TileCoding(4, 2), 0.01), 0.3, 0.9, target=target, credit=credit
     )
-    lazy = random_trajectory(seed, ending=0.03)
-    dense = jax.tree.map(lambda x: np.stack([x, x], 1), lazy)._replace(
-        valid=np.tile([True, False], (80, 1))
-    )
-    assert_close(final_weights(agent, lazy, 1), final_weights(agent, dense, 2))
+    rows = [random_trajectory([seed, env], 330, ending=0.03) for env in range(num_envs + 1)]
+    valid = np.random.default_rng(seed).random((330, num_envs + 1)) < [*[0.9] * num_envs, 0]
+    dense = jax.tree.map(lambda *each: np.stack(each, 1), *rows)._replace(valid=valid)
+    lazy = jax.tree.map(lambda column: column[:, :-1], dense)
+    assert_close(final_weights(agent, lazy, True), final_weights(agent, dense, False))
 
 
 @jax.jit(static_argnums=2)
-def final_weights(agent, batches, num_envs):
-    state = agent.init(KEY, Spec(Discrete(5), 3), num_envs)
+def final_weights(agent, batches, lazy):
+    with mock.patch.object(backward, "LEDGER_COST", 0 if lazy else np.inf):
+        state = agent.init(KEY, Spec(Discrete(5), 3), batches.action.shape[1])
+    assert isinstance(state.estimators[0].memory.trace, Ledger) == lazy
     return agent.weights(jax.lax.scan(agent.update, state, batches)[0])
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 import jsarsa
 from jsarsa.core.arithmetic import Sum
 from jsarsa.core.indexing import put, take
-from jsarsa.core.random import Stream, as_key, threefry
+from jsarsa.core.random import Stream, as_key, shuffled, threefry
 from tests.helpers import KEY
 
 
@@ -77,3 +77,15 @@ def test_flat_access_equals_jaxs_under_nested_vmap(operation):
 def test_table_reads_can_be_differentiated():
     gradient = jax.grad(lambda table: take(table, jnp.array([1, 1, 2])).sum())(jnp.zeros(3))
     np.testing.assert_array_equal(gradient, [0, 2, 1])
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 7), (8, 4), (3, 5), (8, 128)])
+def test_a_shuffle_is_a_permutation_that_favors_no_place_and_no_pair(rows, columns):
+    size, keys = rows * columns, jax.random.split(KEY, 4000)
+    orders = np.array(jax.jit(jax.vmap(lambda key: shuffled(key, rows, columns)))(keys))
+    places = np.argsort(orders.reshape(len(keys), size), axis=1)
+    assert (np.sort(orders.reshape(len(keys), size)) == np.arange(size)).all()
+    assert stats.chisquare(np.bincount(places[:, 0], minlength=size)).pvalue > 1e-3
+    for other in (1, size - 1):
+        together = int((places[:, 0] // columns == places[:, other] // columns).sum())
+        assert stats.binomtest(together, len(keys), (columns - 1) / (size - 1)).pvalue > 1e-3

@@ -85,8 +85,8 @@ AGENTS = {
 }
 
 
-def opened(agent, env, num_envs, runs):
-    recorder = Budget.of_steps(100, num_envs).recorder()
+def opened(agent, env, num_envs, runs, budget=None):
+    recorder = (budget or Budget.of_steps(100, num_envs)).recorder()
     return closing(
         CompiledRunner([Loop(agent, env, num_envs)], recorder, KEY, np.zeros(runs), np.arange(runs))
     )
@@ -125,15 +125,27 @@ def test_x64_changes_no_dtype(name):
         ({"target": jsarsa.Expected()}, 8, 1),
         ({"credit": jsarsa.NStep(4)}, 1, 64),
         ({"credit": jsarsa.Traces()}, 1, 1),
+        ({"credit": jsarsa.Traces()}, 4, 1),
+        ({"credit": jsarsa.LambdaReturn()}, 1, 1),
+        ({"q": jsarsa.Table(jsarsa.VisitCount())}, 1, 1),
     ],
 )
 def test_a_compiled_sparse_step_holds_no_copy_of_the_table(parts, num_envs, runs):
-    env = corridor(1009, time_limit=500)
-    with opened(sarsa(**parts), env, num_envs, runs) as runner:
+    with opened(sarsa(**parts), corridor(10_007, time_limit=500), num_envs, runs) as runner:
         text = runner.program.result().as_text()
-    assert "2018]" in text
+    assert "20014]" in text
+    assert all(size % 10_007 for size in sizes_copied_in_a_step(text))
+
+
+def test_a_compiled_step_holds_no_copy_of_the_episode_log():
+    with opened(sarsa(), corridor(5), 1, 64, Budget.of_episodes(4000, 1, 10**6)) as runner:
+        sizes = list(sizes_copied_in_a_step(runner.program.result().as_text()))
+    assert 0 < max(sizes) < 4000
+
+
+def sizes_copied_in_a_step(text):
     for computation in text.split("\n\n"):
         # A window of lazy traces is settled in one dense pass, which is not a step.
         if not computation.lstrip().startswith("ENTRY") and "settle" not in computation:
             for shape in re.findall(r"= \w+\[([\d,]+)\]\S* copy\(", computation):
-                assert np.prod([int(size) for size in shape.split(",")]) % 1009
+                yield np.prod([int(size) for size in shape.split(",")])

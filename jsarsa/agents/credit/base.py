@@ -70,12 +70,16 @@ class Credit(Module):
         """Return the memory at the start of an episode."""
         return None
 
-    def owed(self, q: Q, q_state: Any, memory: PyTree, obs: PyTree) -> Array | None:
-        """Return the `[actions]` changes to one state's values that `memory` still holds back."""
-        return None
+    def values(self, q: Q, q_state: Any, memory: PyTree, obs: PyTree) -> Array:
+        """Return one state's values. A rule that holds changes back in `memory` counts them in."""
+        return q.values(q_state, obs)
+
+    def value(self, q: Q, q_state: Any, memory: PyTree, obs: PyTree, action: Array) -> Array:
+        """Return one of those values."""
+        return q.value(q_state, obs, action)
 
     def settle(self, q: Q, q_state: Any, memory: PyTree) -> Any:
-        """Return the state of `q` with everything that is owed paid in."""
+        """Return the state of `q` with every change that was held back."""
         return q_state
 
     def update(self, q: Q, q_state: Any, memory: PyTree, step: Step) -> tuple[Any, PyTree]:

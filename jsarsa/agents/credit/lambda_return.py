@@ -8,10 +8,11 @@ from jax import Array
 
 from jsarsa.agents.credit.base import Credit, Step, learn_returns
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import or_true, select, some, zeros
+from jsarsa.core.batching import each, or_true, select, some, when, zeros
 from jsarsa.core.checks import count, number
+from jsarsa.core.compiler import after
 from jsarsa.core.module import Number, PyTree
-from jsarsa.core.random import as_key, key_words
+from jsarsa.core.random import as_key, key_words, shuffled
 from jsarsa.core.spec import Spec
 from jsarsa.values.base import Q
 
@@ -84,32 +85,33 @@ class LambdaReturn(Credit):
         entry = select(used, entry, jax.tree.map(lambda rows: rows[row], memory.entries))
         entries = jax.tree.map(lambda rows, new: rows.at[row].set(new), memory.entries, entry)
 
-        def fit(carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
-            shuffle, key = jax.random.split(as_key(carry[2]))
-            q_state = self._fit(q, carry[0], entries, shuffle)
-            return q_state, jnp.int32(0), jax.random.key_data(key)
+        # The last read of the weights comes first, or XLA would copy them to keep both versions.
+        filled = after(step.value, select(used, row + 1, row))
+        full = filled == self.rollout
 
-        # Runs at most once. Unlike `cond`, a loop is still skipped under `vmap`.
-        q_state, filled, key = jax.lax.while_loop(
-            lambda carry: carry[1] == self.rollout,
-            fit,
-            (q_state, select(used, row + 1, row), memory.key),
-        )
-        return q_state, Rollout(entries, filled, key)
+        def fit(carry: tuple[Any, Array]) -> tuple[Any, Array]:
+            shuffle, key = jax.random.split(as_key(carry[1]))
+            q_state = self._fit(
+                q, carry[0], entries._replace(updates=entries.updates & full), shuffle
+            )
+            return q_state, jnp.where(full, jax.random.key_data(key), carry[1])
+
+        q_state, key = when(full, fit, (q_state, memory.key))
+        return q_state, Rollout(entries, jnp.where(full, 0, filled), key)
 
     def _fit(self, q: Q, q_state: Any, entries: Entry, key: Array) -> Any:
         columns = (entries.obs, entries.action, _returns(entries), entries.updates)
         samples = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), columns)
-        size = entries.action.size
-        orders = jax.vmap(lambda one: jax.random.permutation(one, size))(
-            jax.random.split(key, self.epochs)
+        size = entries.action.size // self.minibatches
+        orders = each(
+            lambda one: shuffled(one, self.minibatches, size), jax.random.split(key, self.epochs)
         )
 
         def learn(q_state: Any, chosen: Array) -> tuple[Any, None]:
             obs, action, returns, updates = jax.tree.map(lambda leaf: leaf[chosen], samples)
             return learn_returns(q, q_state, obs, action, returns, updates), None
 
-        return jax.lax.scan(learn, q_state, orders.reshape(-1, size // self.minibatches))[0]
+        return jax.lax.scan(learn, q_state, orders.reshape(-1, size))[0]
 
 
 def _returns(entries: Entry) -> Array:

@@ -7,122 +7,113 @@ up to date. Everything is settled when the window is full.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.credit.base import Step
+from jsarsa.agents.credit.window import Units, Window
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import both, select
-from jsarsa.core.indexing import clamped, put, stored, take
-from jsarsa.values.features import Active
-from jsarsa.values.linear import Linear, LinearState
+from jsarsa.core.batching import select, when
+from jsarsa.core.compiler import in_turn, stored
+from jsarsa.core.indexing import put, take
+
+
+class Rows(NamedTuple):
+    """Some features' `[features, actions]` weights and `[features, num_envs, actions]` traces."""
+
+    weights: Array
+    traces: Array
+
+    def moved(self, by: Units) -> "Rows":
+        weights = self.weights + _paid(self.traces, by.earned)
+        return Rows(weights, times(self.traces, by.left[..., None]))
+
+
+def _paid(traces: Array, earned: Array) -> Array:
+    return times(traces, earned[..., None]).sum(1)
+
+
+class Effect(NamedTuple):
+    """What a step does, for each environment along a leading axis.
+
+    Every trace is scaled by `decay`, after `gain` times it has been added to its weight. The
+    active `features` then take the further changes `to_weights` and `to_trace`.
+    """
+
+    features: Array
+    decay: Array
+    gain: Array
+    to_weights: Array
+    to_trace: Array
 
 
 class Ledger(NamedTuple):
-    """A feature's true weights are `w + trace * earned[stamp]`, its traces `trace * left[stamp]`.
+    """`trace` is `[features, num_envs, actions]`, flattened.
 
-    Attributes:
-        trace: `[features, actions]`, flattened, as of each feature's stamp.
-        stamp: `[features]`.
-        earned: `[window]`: what a unit of trace set at each step has added to its weight since.
-        left: `[window]`: how much of that unit remains.
-        now: The latest stamp.
+    A feature's traces, and its row of the flat `weights` that the methods take, are stored as
+    they were at the step of `window` in its `stamp`.
     """
 
     trace: Array
     stamp: Array
-    earned: Array
-    left: Array
-    now: Array
+    window: Window
 
-
-def _opened(trace: Array, features: int, window: int) -> Ledger:
-    nothing = jnp.zeros(window, jnp.float32)
-    return Ledger(
-        trace, jnp.zeros(features, jnp.int32), nothing, nothing.at[0].set(1), jnp.int32(0)
-    )
-
-
-def start(q_state: LinearState) -> Ledger:
-    # A step costs about window + weights / window, with the second term the dearer.
-    window = 2 ** max(4, round(math.log2(2 * math.sqrt(q_state.weights.size))))
-    features = q_state.weights.size // q_state.spec.num_actions
-    return _opened(jnp.zeros_like(q_state.weights), features, window)
-
-
-def _read(ledger: Ledger, rows: Array) -> tuple[Array, Array, Array]:
-    """Return some features' stored traces, and the `earned` and `left` that apply to them."""
-    stamp = take(ledger.stamp, rows)
-    earned, left = (stored(take(unit, stamp))[:, None] for unit in (ledger.earned, ledger.left))
-    return stored(take(ledger.trace, rows, len(ledger.trace) // len(ledger.stamp))), earned, left
-
-
-def owed(ledger: Ledger, x: Active) -> Array:
-    trace, earned, _ = _read(ledger, clamped(x.indices, len(ledger.stamp)))
-    return stored(x.scale(times(trace, earned)).sum(0))
-
-
-@jax.named_scope("settle")
-def settled(weights: Array, ledger: Ledger) -> tuple[Array, Ledger]:
-    earned, left = (take(unit, ledger.stamp)[:, None] for unit in (ledger.earned, ledger.left))
-    trace = ledger.trace.reshape(len(ledger.stamp), -1)
-    reopened = _opened((trace * left).ravel(), len(ledger.stamp), len(ledger.left))
-    return weights + times(trace, earned).ravel(), reopened
-
-
-def active_rows(q: Linear, q_state: LinearState, step: Step) -> tuple[Array, Array, Array]:
-    """Return the active features, ∇q(s, a) on their rows, and which of those rows learn."""
-    x, (size, width) = step.obs, q.weights(q_state).shape
-    learns = both(q.cells(q_state, x, step.action)[1], step.learns)
-    value = jnp.where(learns, x.scale(jnp.ones(x.indices.shape, jnp.float32)), 0)[:, None]
-    gradient = jnp.where(jnp.arange(width, dtype=jnp.int32)[None] == step.action, value, 0)
-    return clamped(x.indices, size), gradient, jnp.broadcast_to(value != 0, gradient.shape)
-
-
-def update(
-    q: Linear, q_state: LinearState, ledger: Ledger, step: Step, advance: Callable[..., Any]
-) -> tuple[LinearState, Ledger]:
-    """Run the dense rule `advance` on the active rows and the window's units alone."""
-    rows, gradient, seen = active_rows(q, q_state, step)
-    stale, earned, left = _read(ledger, rows)
-    idle = jnp.zeros_like(ledger.left)
-    traces, directions = advance((stale * left, ledger.left), (gradient, idle), (seen, idle > 0))
-    change, gained = (q.change(q_state, direction) for direction in directions)
-
-    now = ledger.now + 1
-    newest = jnp.arange(len(idle), dtype=jnp.int32) == now
-    units = jnp.where(newest, 0, ledger.earned + gained), jnp.where(newest, 1, traces[1]), now
-    # Rows that are listed but switched off are left alone, so that padding may repeat an index.
-    on = both(step.valid, None if step.obs.values is None else (step.obs.values != 0)[:, None])
-    paid, marked, stamp = (
-        times(stale, earned) + change,
-        traces[0],
-        jnp.broadcast_to(now, left.shape),
-    )
-    if on is not None:
-        paid, marked, stamp = (
-            jnp.where(on, paid, 0),
-            jnp.where(on, marked, stale),
-            jnp.where(on, stamp, 0),
+    def _stale(self, weights: Array, features: Array) -> tuple[Rows, Array]:
+        rows, traces = (
+            stored(take(table, features, len(table) // len(self.stamp)))
+            for table in (weights, self.trace)
         )
-    trace = (
-        put("set", ledger.trace, rows, marked)
-        if step.obs.values is None
-        else put("add", ledger.trace, rows, marked - stale)
-    )
-    ledger = Ledger(
-        trace,
-        put("max", ledger.stamp, rows, stamp[:, 0]),
-        *select(step.valid, units, ledger[2:]),
-    )
-    # Runs at most once. Unlike `cond`, a loop is still skipped under `vmap`.
-    weights, ledger = jax.lax.while_loop(
-        lambda carry: carry[1].now == len(idle) - 1,
-        lambda carry: settled(*carry),
-        (put("add", q_state.weights, rows, paid), ledger),
-    )
-    return q_state._replace(weights=weights), ledger
+        traces = traces.reshape(len(rows), -1, rows.shape[1])
+        return Rows(rows, traces), stored(take(self.stamp, features))
+
+    def read(self, weights: Array, features: Array) -> Rows:
+        """Return some features' true weights and traces."""
+        rows, stamp = self._stale(weights, features)
+        return rows.moved(self.window.since(stamp))
+
+    @jax.named_scope("settle")
+    def settled(self, weights: Array, due: Array | None = None) -> tuple[Array, "Ledger"]:
+        """Bring every feature up to date and open a new window, unless `due` is false."""
+        new, actions = Window.start(*self.window.blocks.left.shape), len(weights) // len(self.stamp)
+        earned, left = select(due, self.window.since_each(), new.steps).at(self.stamp)
+        # On the flat tables, so that both are updated in place.
+        weights += _paid(self.trace.reshape(*earned.shape, actions), earned).ravel()
+        trace = self.trace * jnp.repeat(in_turn(weights, left), actions)
+        stamp, window = select(due, (jnp.zeros_like(self.stamp), new), self[1:])
+        return weights, Ledger(trace, in_turn(trace, stamp), window)
+
+    def update(
+        self, weights: Array, effect: Effect, valid: Array | None, *, distinct: bool
+    ) -> tuple[Array, "Ledger"]:
+        """Take a step, unless `valid` is false. It is faster if the features are `distinct`."""
+        features, change = (
+            effect.features.ravel(),
+            stored(Units(effect.gain[None], effect.decay[None])),
+        )
+        now = jnp.broadcast_to(self.window.now + 1, features.shape)
+        current = self.read(weights, features).moved(change), now
+        rows, stamp = select(valid, current, self._stale(weights, features))
+
+        def write(table: Array, places: Array, *parts: Array) -> Array:
+            current, further = (part.reshape(len(places), -1) for part in parts)
+            if distinct:
+                return put("set", table, places, current + further)
+            return put("add", put("set", table, places, current), places, further)
+
+        own = jnp.eye(len(effect.decay), dtype=bool)[:, None, :, None]
+        to_traces = jnp.where(own, effect.to_trace[:, :, None], 0)
+        weights = write(weights, features, rows.weights, effect.to_weights)
+        trace = write(self.trace, in_turn(weights, features), rows.traces, to_traces)
+        stamp = put("set", self.stamp, in_turn(trace, features), stamp)
+        book = Ledger(trace, stamp, self.window.advance(change, valid))
+        full = book.window.is_full
+        return when(full, lambda pair: pair[1].settled(pair[0], full), (weights, book))
+
+
+def start(features: int, actions: int, num_envs: int) -> Ledger:
+    # A step costs about blocks + weights / blocks, in equal parts at this size.
+    blocks = 2 ** max(3, round(math.log2(math.sqrt(features * actions) / 2)))
+    trace = jnp.zeros(features * num_envs * actions, jnp.float32)
+    return Ledger(trace, jnp.zeros(features, jnp.int32), Window.start(blocks, num_envs))

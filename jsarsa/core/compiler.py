@@ -1,0 +1,48 @@
+"""Hints to XLA. They change how fast a program runs, and never what it computes.
+
+From jax 0.12 the CPU compiler turns a whole loop into one kernel, which makes a tabular step 30
+times as fast. It declines if two independent operations in the loop each see 256 KiB, however
+little of it they touch, as it hopes to run those in parallel. `alone` and `in_turn` avoid such
+pairs.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.experimental.xla_metadata import set_xla_metadata
+
+T = TypeVar("T")
+
+WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
+KERNEL_BYTES = 2**18
+
+
+def stored(array: T) -> T:
+    """Make XLA compute `array` once, and not again inside each kernel that uses it."""
+    return jax.lax.optimization_barrier(array)
+
+
+def alone(function: Callable[..., Array], *arrays: Array) -> Array:
+    """Return `function(*arrays)`, as a call of its own if one of them is large.
+
+    Not for writes to a table that the step also reads: XLA would copy it.
+    """
+    large = max(array.nbytes for array in arrays) >= KERNEL_BYTES / 4  # Several can meet.
+    if large and WHOLE_LOOPS and jax.default_backend() == "cpu":
+        with set_xla_metadata(inlineable="false"):
+            return jax.jit(function)(*arrays)
+    return function(*arrays)
+
+
+def after(earlier: Array, value: Array) -> Array:
+    """Return `value`, such that whatever uses it waits until `earlier` has been computed."""
+    bits = jax.lax.bitcast_convert_type(stored(earlier).ravel()[0], jnp.uint32)
+    return value + (bits >> 16 >> 16).astype(value.dtype)  # Always zero, which XLA does not see.
+
+
+def in_turn(table: Array | None, value: Array) -> Array:
+    """Return `value`, such that a write that uses it follows the write that made `table`."""
+    return after(table, value) if WHOLE_LOOPS and table is not None else value

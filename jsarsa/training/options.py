@@ -1,0 +1,33 @@
+"""The options with which `train` compiles its programs for a CPU."""
+
+from typing import Any
+
+import jax
+
+from jsarsa.core.compiler import WHOLE_LOOPS
+
+START = {"xla_backend_optimization_level": 1}
+"""For a program that runs once: compiling it well would cost more than it saves."""
+MOST_ADDED_IN_TURN = 1024
+
+
+def step_options(loop: Any, agent_state: Any, lanes: int) -> dict[str, Any]:
+    """Return the options for a program that steps `lanes` runs of `loop` side by side."""
+    if jax.default_backend() != "cpu":
+        return {}
+    skipped = ["cpu-parallel-task-assigner"]  # The cores are already busy with other runs.
+    if loop.num_envs <= MOST_ADDED_IN_TURN:
+        skipped.append("tree_reduction_rewriter")  # It only pays, in precision, for long sums.
+    # Older compilers drop the barriers of `stored` too early, and then copy tables. Keeping them
+    # rules out one kernel for a tiny loop, but only a lone table and its key make one so tiny.
+    several_arrays = len(jax.tree.leaves(agent_state)) > 2
+    if not WHOLE_LOOPS and (lanes >= 8 or (loop.agent.sparse and several_arrays)):
+        skipped += ["cse_barrier_expander", "small-while-loop-hoisting"]
+    return {
+        "xla_disable_hlo_passes": ",".join(skipped),
+        # Without it, jax 0.10 copies a table in each step to keep its reads apart from its write.
+        "xla_cpu_copy_insertion_use_region_analysis": True,
+        "xla_cpu_prefer_vector_width": 512,
+        # Handing a step's tiny operations to other threads costs more than running them in turn.
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    }
