@@ -1,19 +1,20 @@
-"""Stepping real Gymnasium environments. This module imports Gymnasium."""
+"""A Gymnasium environment that is stepped in Python. This module imports Gymnasium."""
 
 import copy
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from typing import Any
 
 import jax
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TimeLimit
 
-from jsarsa.core.environment import HostCopies, HostEnvironment, HostStep
+from jsarsa.core.environment import HostCopies, HostEnvironment
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Box, Discrete, Spec
-from jsarsa.core.types import TimeStep
+from jsarsa.envs.gymnasium_copies import Singles, Vectors
 
 
 def _leaves(space: Any) -> PyTree:
@@ -72,6 +73,24 @@ class GymnasiumHost(HostEnvironment):
 
         return jax.tree.map(convert, self.spaces, self.spec.obs, obs)
 
+    def stack(self, observations: list[PyTree]) -> PyTree:
+        """Convert the observations of several single environments."""
+        nested = isinstance(self.spaces, tuple | dict)
+        columns = (
+            jax.tree.map(lambda _, *rows: rows, self.spaces, *observations)
+            if nested
+            else observations
+        )
+        return self.convert(columns, (len(observations),))
+
+    def masks(self, info: dict[str, Any]) -> Any:
+        """Return the mask in an `info`, or None if masks are not obeyed."""
+        if not self.masked:
+            return None
+        if "action_mask" not in info:
+            raise ValueError("mask=True, but the environment's info has no action_mask")
+        return info["action_mask"]
+
     def limited(self, steps: int) -> "GymnasiumHost":
         limited = copy.copy(self)
         limited.limit = steps
@@ -89,91 +108,15 @@ class GymnasiumHost(HostEnvironment):
                 f"this needs {copies} more copies of the environment, which comes {self.width} at "
                 "a time: give from_gymnasium an id or a function that makes one environment"
             )
-        self.lent = self.make is None
-        make: Any = self.make or (lambda: self.instance)
-        if self.is_vector:
-            return _Copies(self, [make() for _ in range(copies // self.width)])
-
-        def single() -> Any:
-            return make() if self.limit is None else TimeLimit(make(), self.limit)
-
-        mode = AutoresetMode.SAME_STEP
-        return _Copies(self, [SyncVectorEnv([single] * copies, copy=False, autoreset_mode=mode)])
-
-
-class _Copies(HostCopies):
-    def __init__(self, host: GymnasiumHost, vectors: list[Any]) -> None:
-        self.host, self.parts = host, [_Vector(host, vector) for vector in vectors]
-
-    def _each(self, method: Any, inputs: Any) -> HostStep:
-        if len(self.parts) == 1:
-            return method(self.parts[0], inputs)
-        steps = map(method, self.parts, np.split(np.asarray(inputs), len(self.parts)))
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *steps)
-
-    def reset(self, seeds: list[int]) -> HostStep:
-        return self._each(_Vector.reset, seeds)
-
-    def step(self, actions: np.ndarray) -> HostStep:
-        return self._each(_Vector.step, actions + self.host.first_action)
-
-    def close(self) -> None:
-        self.host.lent = False
-        if self.host.make is None:  # The user's own instance is the user's to close.
-            for part in self.parts:
-                part.env.closed = part.env.closed or not self.host.is_vector
-            return
-        for part in self.parts:
-            part.env.close()
-
-
-class _Vector:
-    """One vector environment, with its auto-reset mode hidden."""
-
-    def __init__(self, host: GymnasiumHost, env: Any) -> None:
-        self.host, self.env, self.batch = host, env, (env.num_envs,)
-        self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self.ended = np.zeros(self.batch, bool)
-
-    def _masks(self, info: dict[str, Any]) -> Any:
-        if not self.host.masked:
-            return None
-        if "action_mask" not in info:
-            raise ValueError("mask=True, but the environment's info has no action_mask")
-        none_given = np.zeros(self.host.spec.num_actions, bool)
-        return np.array([none_given if row is None else row for row in info["action_mask"]], bool)
-
-    def _real(self) -> np.ndarray | None:
-        return ~self.ended if self.mode == AutoresetMode.NEXT_STEP else None
-
-    def reset(self, seeds: Any) -> HostStep:
-        # Only Gymnasium's own vectorizers are sure to take one seed for each copy.
-        obs, info = self.env.reset(seed=int(seeds[0]) if self.host.is_vector else seeds)
-        obs, mask, no = self.host.convert(obs, self.batch), self._masks(info), self.ended
-        return HostStep(TimeStep(obs, no.astype(np.float32), no, no, mask), obs, mask, self._real())
-
-    def step(self, actions: np.ndarray) -> HostStep:
-        obs, reward, terminated, truncated, info = self.env.step(actions)
-        obs, mask = self.host.convert(obs, self.batch), self._masks(info)
-        flags = np.array(terminated, bool), np.array(truncated, bool)
-        outcome = TimeStep(obs, np.array(reward, np.float32), *flags, mask)
-        real, ended = self._real(), flags[0] | flags[1]
-        if self.mode == AutoresetMode.NEXT_STEP:
-            self.ended = ended
-        elif ended.any() and self.mode == AutoresetMode.SAME_STEP:
-            outcome = self._with_last_observations(outcome, ended, info)
-        elif ended.any():
-            first, info = self.env.reset(options={"reset_mask": ended})
-            obs = self.host.convert(first, self.batch)
-            mask = None if mask is None else np.where(ended[:, None], self._masks(info), mask)
-        return HostStep(outcome, obs, mask, real)
-
-    def _with_last_observations(self, outcome: TimeStep, ended: Any, info: Any) -> TimeStep:
-        obs, mask = jax.tree.map(np.copy, outcome.obs), outcome.mask
-        for index in np.flatnonzero(ended):
-            last = self.host.convert(info["final_obs"][index], ())
-            for batch, value in zip(jax.tree.leaves(obs), jax.tree.leaves(last), strict=True):
-                batch[index] = value
-        if mask is not None and "action_mask" in info["final_info"]:
-            mask = np.where(ended[:, None], self._masks(info["final_info"]), mask)
-        return outcome._replace(obs=obs, mask=mask)
+        made: list[Any]
+        with ExitStack() as opened:
+            if self.make is None:  # The user's own instance is the user's to close.
+                self.lent, made = True, [self.instance]
+                opened.callback(setattr, self, "lent", False)
+            else:
+                count = copies // self.width
+                made = [opened.enter_context(closing(self.make())) for _ in range(count)]
+            if self.is_vector:
+                return Vectors(self, made, opened.pop_all())
+            limited = made if self.limit is None else [TimeLimit(env, self.limit) for env in made]
+            return Singles(self, limited, opened.pop_all())

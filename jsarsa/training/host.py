@@ -1,6 +1,7 @@
 """Advancing runs whose environments are stepped in Python."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from functools import lru_cache, partial
 from typing import Any
 
@@ -19,11 +20,15 @@ from jsarsa.core.types import TimeStep
 from jsarsa.training.archive import to_numpy
 from jsarsa.training.budget import Plan, segment_length
 from jsarsa.training.interaction import Episode, absorb, choose
+from jsarsa.training.layout import cores
 from jsarsa.training.loop import Draws, LoopState
-from jsarsa.training.packing import Packing
+from jsarsa.training.options import step_options
+from jsarsa.training.packing import Packing, as_bytes
 from jsarsa.training.programs import Run, Settings, start_run
 from jsarsa.training.recorders import Recorder
 from jsarsa.training.runner import Runner, stack_settings
+
+POLLS = 1000 if cores() > 1 else 0
 
 
 class HostLoop(Module):
@@ -99,15 +104,23 @@ def _for_runs(function: Callable[..., Any], shared: Any, *runs: Any) -> Any:
 
 
 @lru_cache(maxsize=32)
-def _packed_step(fixed: Any, carried: Packing, shown: Packing) -> Callable[..., Any]:
-    """`_step` on a few packed arrays, since a call costs by their number."""
-
-    def step(settings: list[Array], carry: list[Array], seen: list[Array]) -> Any:
-        shared, setting = jax.tree.unflatten(fixed, settings)
-        after = _for_runs(_step, shared, setting, carried.unpack(carry), shown.unpack(seen))
+def _packed_step(
+    fixed: Packing, carried: Packing, shown: Packing, options: Any
+) -> Callable[..., Any]:
+    def step(settings: list[Array], carry: list[Array], seen: Array) -> Any:
+        shared, setting = fixed.unpack(settings)
+        after = _for_runs(_step, shared, setting, carried.unpack(carry), shown.from_bytes(seen))
         return carried.pack(after), after[-1].ravel()
 
-    return jax.jit(step, donate_argnums=1)
+    return jax.jit(step, donate_argnums=1, compiler_options=dict(options))
+
+
+def _awaited(array: Array) -> np.ndarray:
+    """Poll for a moment first: going to sleep and being woken takes longer than a small step."""
+    for _ in range(POLLS):
+        if array.is_ready():
+            break
+    return np.asarray(array)
 
 
 _pack = jax.jit(Packing.pack, static_argnums=0)
@@ -133,13 +146,16 @@ class HostRunner(Runner):
         if saved is None:
             keys = jnp.broadcast_to(key, (len(seed), *key.shape))
             saved = _for_runs(_start, *self.fixed, keys, seed.astype(np.uint32), agents)
-        self.copies = self.env.open(len(seed) * loops[0].num_envs)
+        self.options = frozenset(step_options(loops[0], saved.loop.agent, len(seed)).items())
         seeds = np.asarray(_for_runs(_seeds, *self.fixed, saved)).ravel().tolist()
-        first = jax.tree.map(
-            lambda x: x.reshape(self.shape + x.shape[1:]), self.copies.reset(seeds)
-        )
-        self.shown = Packing.of(first)
-        self.carry, self.log = _for_runs(_begin, *self.fixed, saved, first)
+        with ExitStack() as opened:
+            self.copies = opened.enter_context(closing(self.env.open(len(seeds))))
+            first = jax.tree.map(
+                lambda x: x.reshape(self.shape + x.shape[1:]), self.copies.reset(seeds)
+            )
+            self.shown = Packing.of(first)
+            self.carry, self.log = _for_runs(_begin, *self.fixed, saved, first)
+            opened.pop_all()
 
     def advance(self, plan: Plan) -> None:
         segment = segment_length(self.shape[1])
@@ -156,13 +172,16 @@ class HostRunner(Runner):
 
     def _take_steps(self, steps: int) -> np.ndarray:
         """Return each run's number of real transitions."""
-        (fixed, structure), carried = jax.tree.flatten(self.fixed), Packing.of(self.carry)
-        step = _packed_step(structure, carried, self.shown)
-        carry, actions = _pack(carried, self.carry), np.ravel(self.carry[-1])
+        given, carried = Packing.of(self.fixed), Packing.of(self.carry)
+        step, fixed = (
+            _packed_step(given, carried, self.shown, self.options),
+            _pack(given, self.fixed),
+        )
+        carry, actions = _pack(carried, self.carry), self.carry[-1].ravel()
         transitions = np.full(self.shape[0], steps * self.shape[1], np.int32)
         for _ in range(steps):
-            seen = self.copies.step(np.asarray(actions))
-            carry, actions = step(fixed, carry, self.shown.pack(seen, np))
+            seen = self.copies.step(_awaited(actions))
+            carry, actions = step(fixed, carry, as_bytes(seen))
             if seen.real is not None:
                 transitions -= (~seen.real).reshape(self.shape).sum(1, dtype=np.int32)
         self.carry = _unpack(carried, carry)

@@ -30,7 +30,7 @@ def _parts(whole: int, size: int) -> int:
     return -(-whole // size)
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -59,7 +59,7 @@ def choose_layout(runs: int, loop: Any, state: PyTree) -> Layout:
     """An accelerator gets one wide block. A CPU gets blocks that suit it, on every core."""
     devices = jax.local_devices()[:runs]
     on_cpu = devices[0].platform == "cpu"
-    workers = min(runs, _cores()) if on_cpu and len(devices) == 1 else len(devices)
+    workers = min(runs, cores()) if on_cpu and len(devices) == 1 else len(devices)
     share = _parts(runs, workers)
     lanes = _cpu_lanes(share, loop, state) if on_cpu else share
     blocks = _parts(share, lanes)
