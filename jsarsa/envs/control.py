@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.checks import choice, number
-from jsarsa.core.compiler import stored
 from jsarsa.core.module import Number
 from jsarsa.core.spec import Box, Spec
+from jsarsa.core.trigonometry import cos, sin
 from jsarsa.envs.task import Task, time_limit
 
 
@@ -55,12 +55,12 @@ class CartPole(Task):
         gravity, cart, pole, length, force = _real(
             self.gravity, self.cart_mass, self.pole_mass, self.half_length, self.force
         )
-        sin, cos, share = stored(jnp.sin(angle)), stored(jnp.cos(angle)), pole / (cart + pole)
+        lean, rise, share = sin(angle), cos(angle), pole / (cart + pole)
         push = (
-            jnp.where(action == 1, force, -force) / (cart + pole) + share * length * spin**2 * sin
+            jnp.where(action == 1, force, -force) / (cart + pole) + share * length * spin**2 * lean
         )
-        spin_rate = (gravity * sin - cos * push) / (length * (4 / 3 - share * cos**2))
-        rates = (velocity, push - share * length * spin_rate * cos, spin, spin_rate)
+        spin_rate = (gravity * lean - rise * push) / (length * (4 / 3 - share * rise**2))
+        rates = (velocity, push - share * length * spin_rate * rise, spin, spin_rate)
         world = tuple(x + self._SECONDS * rate for x, rate in zip(world, rates, strict=True))
         return world, 1.0, (abs(world[0]) > self._TRACK) | (abs(world[2]) > self._TILT)
 
@@ -98,9 +98,7 @@ class MountainCar(Task):
     def _move(self, key: Array, world: Any, action: Array) -> tuple[Any, Any, Any]:
         position, velocity = world
         force, gravity = _real(self.force, self.gravity)
-        velocity += (action - 1).astype(jnp.float32) * force - gravity * stored(
-            jnp.cos(3 * position)
-        )
+        velocity += (action - 1).astype(jnp.float32) * force - gravity * cos(3 * position)
         velocity = jnp.clip(velocity, -self._TOP_SPEED, self._TOP_SPEED)
         position = jnp.clip(position + velocity, self._LEFT_EDGE, self.right_edge)
         velocity = jnp.where((position <= self._LEFT_EDGE) & (velocity < 0), 0, velocity)
@@ -130,7 +128,7 @@ class Acrobot(Task):
         return _near_zero(key, 0.1)
 
     def _observe(self, world: Any) -> Array:
-        waves = [wave(angle) for angle in world[:2] for wave in (jnp.cos, jnp.sin)]
+        waves = [wave(angle) for angle in world[:2] for wave in (cos, sin)]
         return jnp.stack([*waves, *world[2:]])
 
     def _move(self, key: Array, world: Any, action: Array) -> tuple[Any, Any, Any]:
@@ -139,17 +137,17 @@ class Acrobot(Task):
         world = _runge_kutta(lambda y: _arm_rates(y, torque, gravity), world, self._SECONDS)
         shoulder, elbow = ((angle + math.pi) % (2 * math.pi) - math.pi for angle in world[:2])
         spins = (jnp.clip(x, -top, top) for x, top in zip(world[2:], self._TOP_SPINS, strict=True))
-        above = -jnp.cos(shoulder) - jnp.cos(shoulder + elbow) > 1
+        above = -cos(shoulder) - cos(shoulder + elbow) > 1
         return (shoulder, elbow, *spins), jnp.where(above, 0.0, -1.0), above
 
 
 def _arm_rates(world: Any, torque: Array, gravity: Array) -> tuple[Array, ...]:
     """The acrobot's equations of motion (Sutton and Barto, first edition, figure 11.4)."""
     shoulder, elbow, shoulder_spin, elbow_spin = world
-    inertia, coupling = 3.5 + jnp.cos(elbow), 1.25 + 0.5 * jnp.cos(elbow)
-    bend = 0.5 * jnp.sin(elbow)
-    lower_pull = 0.5 * gravity * jnp.sin(shoulder + elbow)
-    upper_pull = 1.5 * gravity * jnp.sin(shoulder) + lower_pull
+    inertia, coupling = 3.5 + cos(elbow), 1.25 + 0.5 * cos(elbow)
+    bend = 0.5 * sin(elbow)
+    lower_pull = 0.5 * gravity * sin(shoulder + elbow)
+    upper_pull = 1.5 * gravity * sin(shoulder) + lower_pull
     upper_pull -= bend * elbow_spin * (elbow_spin + 2 * shoulder_spin)
     elbow_rate = torque + coupling / inertia * upper_pull - bend * shoulder_spin**2 - lower_pull
     elbow_rate /= 1.25 - coupling**2 / inertia

@@ -115,7 +115,7 @@ def _packed_step(
     return jax.jit(step, donate_argnums=1, compiler_options=dict(options))
 
 
-def _awaited(array: Array) -> np.ndarray:
+def _awaited(array: Any) -> np.ndarray:
     """Poll for a moment first: going to sleep and being woken takes longer than a small step."""
     for _ in range(POLLS):
         if array.is_ready():

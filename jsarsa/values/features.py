@@ -16,6 +16,7 @@ from jsarsa.core.compiler import stored
 from jsarsa.core.module import Module, Number, PyTree, static
 from jsarsa.core.random import scrambled
 from jsarsa.core.spec import Spec, check_size, in_range
+from jsarsa.core.trigonometry import cos
 
 
 class Active(NamedTuple):
@@ -192,15 +193,12 @@ class TileCoding(BoundedFeatures):
 
     def __call__(self, obs: PyTree, spec: Spec) -> Active:
         tiling = np.arange(self.tilings, dtype=np.int32)
-        point, (low, high) = _as_vector(obs), self.bounds(spec)
+        (low, high), steps = self.bounds(spec), np.array(self._tiles(spec)) * self.tilings
+        scaled = (_as_vector(obs) - np.float32(low)) * np.float32(steps / (high - low))
+        fine = stored(jnp.clip(scaled, 0, np.float32(steps - 1)).astype(jnp.int32))
         hashed, tile = self.hash_size is not None, jnp.asarray(tiling, jnp.uint32)
-        for d, (tiles, extent) in enumerate(
-            zip(self._tiles(spec), self._extents(spec), strict=True)
-        ):
-            steps = tiles * self.tilings
-            scaled = (point[d] - float(low[d])) * float(steps / (high[d] - low[d]))
-            fine = stored(jnp.clip(scaled, 0, steps - 1).astype(jnp.int32))
-            displaced = (fine + tiling * (2 * d + 1) % self.tilings).astype(jnp.uint32)
+        for d, extent in enumerate(self._extents(spec)):
+            displaced = (fine[d] + tiling * (2 * d + 1) % self.tilings).astype(jnp.uint32)
             tile = (scrambled(tile) if hashed else tile * extent) + displaced // self.tilings
         if hashed:
             # Each tiling has its own range, so one observation never hits a weight twice.
@@ -219,7 +217,7 @@ class Fourier(BoundedFeatures):
     scale_steps: bool = flag(True)
 
     def __call__(self, obs: PyTree, spec: Spec) -> Array:
-        return jnp.cos(math.pi * (self.lattice(self.order + 1, spec) @ self.unit(obs, spec)))
+        return cos(math.pi * (self.lattice(self.order + 1, spec) @ self.unit(obs, spec)))
 
     def step_scales(self, spec: Spec) -> Array | None:
         norms = np.linalg.norm(self.lattice(self.order + 1, spec), axis=1)

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import jsarsa
+from jsarsa.core import trigonometry
 from jsarsa.core.arithmetic import Sum
 from jsarsa.core.indexing import put, take
 from jsarsa.core.random import Stream, as_key, shuffled, threefry
@@ -89,3 +90,11 @@ def test_a_shuffle_is_a_permutation_that_favors_no_place_and_no_pair(rows, colum
     for other in (1, size - 1):
         together = int((places[:, 0] // columns == places[:, other] // columns).sum())
         assert stats.binomtest(together, len(keys), (columns - 1) / (size - 1)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+@pytest.mark.parametrize("reach", [0.01, 4, 1000])
+def test_waves_agree_with_numpy(name, reach):
+    angles = np.linspace(-reach, reach, 200_001, dtype=np.float32)
+    found = jax.jit(getattr(trigonometry, name))(angles)
+    np.testing.assert_allclose(found, getattr(np, name)(angles.astype(float)), rtol=0, atol=3e-7)
