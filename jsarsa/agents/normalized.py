@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.base import Agent
-from jsarsa.core.arithmetic import Sum
-from jsarsa.core.batching import each, or_true, select, share_of_mean, some
+from jsarsa.core.arithmetic import Sum, times
+from jsarsa.core.batching import each, mean_of_valid, or_true, select, some
 from jsarsa.core.checks import flag, number, part
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Box, Spec
@@ -33,18 +33,18 @@ class Moments(NamedTuple):
     def add(self, batch: Array, valid: Array | None) -> "Moments":
         batch = batch.astype(jnp.float32)
         size = or_true(valid, batch.reshape(len(batch), -1)[:, 0]).sum().astype(jnp.float32)
-        mean = share_of_mean(batch, valid).sum(0)
-        variance = share_of_mean((batch - mean[None]) ** 2, valid).sum(0)
+        mean = mean_of_valid(batch, valid)
+        variance = mean_of_valid((batch - mean[None]) ** 2, valid)
         samples = self.samples.add(size)
         share, shift = size / samples.total, mean - self.mean.total
-        change = share * (variance - self.variance.total + (1 - share) * shift**2)
-        merged = Moments(samples, self.mean.add(share * shift), self.variance.add(change))
+        change = times(share, variance - self.variance.total + times(1 - share, shift**2))
+        merged = Moments(samples, self.mean.add(times(share, shift)), self.variance.add(change))
         return select(some(valid), merged, self)
 
     def scaled(self, value: Array) -> Array:
         """Divide by the standard deviation, once there is one."""
-        variance = jnp.where(self.samples.total > 1, self.variance.total + 1e-8, 1)
-        return jnp.clip(value * jax.lax.rsqrt(variance), -CLIP, CLIP)
+        deviation = jnp.where(self.samples.total > 1, jnp.sqrt(self.variance.total + 1e-8), 1)
+        return jnp.clip(value / deviation, -CLIP, CLIP)
 
 
 class NormalizedState(NamedTuple):
@@ -137,7 +137,7 @@ class Normalized(Agent):
             next_obs=each(lambda obs: self._seen(state, obs), batch.next_obs),
         )
         if state.returns is not None:
-            running = self.discount * state.running + batch.reward
+            running = times(self.discount, state.running) + batch.reward
             returns = state.returns.add(running, batch.valid)
             running = jnp.where(batch.terminated | batch.truncated, 0, running)
             state = state._replace(

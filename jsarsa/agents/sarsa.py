@@ -11,7 +11,7 @@ from jsarsa.agents.credit.base import Credit, OneStep, Step
 from jsarsa.agents.targets import Outlook, Sampled, Target
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import each, or_true, select, share_of_mean, some
+from jsarsa.core.batching import each, mean_of_valid, or_true, select, some
 from jsarsa.core.checks import check_count, check_type, flag, number, part
 from jsarsa.core.compiler import stored
 from jsarsa.core.module import Number, PyTree
@@ -152,9 +152,7 @@ class Sarsa(Agent):
             for estimator, step in zip(state.estimators, steps, strict=True)
         )
         if state.average_reward is not None:
-            change = times(
-                now.discount.step_size, share_of_mean(infos[0].td_error, batch.valid).sum()
-            )
+            change = times(now.discount.step_size, mean_of_valid(infos[0].td_error, batch.valid))
             state = state._replace(average_reward=state.average_reward + change)
         return state._replace(estimators=estimators, clock=tick(state.clock, batch)), infos[0]
 

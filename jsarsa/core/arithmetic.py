@@ -1,10 +1,15 @@
 """Float32 arithmetic that gives the same bits in every layout, and sums that never stall."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+
+from jsarsa.core.compiler import stored
+
+_ADDED_AT_ONCE = 8
 
 
 def times(a: Any, b: Any) -> Array:
@@ -15,6 +20,15 @@ def times(a: Any, b: Any) -> Array:
     """
     product = jnp.multiply(a, b)
     return jnp.where(product != 0, product, 0)
+
+
+def summed(array: Array, axis: int = 0) -> Array:
+    """Add along `axis` in a fixed order. The order of XLA's own sum depends on the layout."""
+    rows = jnp.moveaxis(array, axis, 0)
+    while len(rows) > _ADDED_AT_ONCE:
+        padding = [(0, -len(rows) % _ADDED_AT_ONCE)] + [(0, 0)] * (rows.ndim - 1)
+        rows = stored(reduce(jnp.add, jnp.split(jnp.pad(rows, padding), _ADDED_AT_ONCE)))
+    return reduce(jnp.add, rows)
 
 
 class Sum(NamedTuple):

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.module import PyTree
 
 T = TypeVar("T")
@@ -51,8 +52,12 @@ def zero_unless(condition: Array | None, tree: T) -> T:
 def share_of_mean(amount: Array, valid: Array | None) -> Array:
     """Scale a batch so that its sum is the mean over its valid rows."""
     if valid is None:
-        return amount / len(amount)
+        return amount if len(amount) == 1 else times(amount, 1 / len(amount))
     return zero_unless(valid, amount) / jnp.maximum(valid.sum(), 1).astype(jnp.float32)
+
+
+def mean_of_valid(amount: Array, valid: Array | None) -> Array:
+    return summed(share_of_mean(amount, valid))
 
 
 def both(first: Array | None, second: Array | None) -> Any:

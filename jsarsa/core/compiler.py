@@ -20,6 +20,10 @@ WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
 KERNEL_BYTES = 2**18
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def stored(array: T) -> T:
     """Make XLA compute `array` once, and not again inside each kernel that uses it."""
     return jax.lax.optimization_barrier(array)
@@ -31,7 +35,7 @@ def alone(function: Callable[..., Array], *arrays: Array) -> Array:
     Not for writes to a table that the step also reads: XLA would copy it.
     """
     large = max(array.nbytes for array in arrays) >= KERNEL_BYTES / 4  # Several can meet.
-    if large and WHOLE_LOOPS and jax.default_backend() == "cpu":
+    if large and WHOLE_LOOPS and on_cpu():
         with set_xla_metadata(inlineable="false"):
             return jax.jit(function)(*arrays)
     return function(*arrays)

@@ -11,6 +11,7 @@ from jax import Array
 from jsarsa.agents.base import Agent, Draw
 from jsarsa.core.arithmetic import Sum
 from jsarsa.core.batching import each, select, when, zero_unless
+from jsarsa.core.compiler import on_cpu
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import Words, as_key
 from jsarsa.core.spec import Spec, in_range
@@ -117,7 +118,8 @@ def choose(agent: Agent, state: Any, episode: Episode, words: Words) -> Array:
     def redraw(kept: Array) -> Array:
         return select(episode.fresh, act(agent, state, words, episode.obs, episode.mask), kept)
 
-    return when(episode.fresh, redraw, episode.action)
+    # An accelerator would have to report back to decide on a branch.
+    return when(episode.fresh, redraw, episode.action) if on_cpu() else redraw(episode.action)
 
 
 def absorb(

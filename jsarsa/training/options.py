@@ -4,20 +4,20 @@ from typing import Any
 
 import jax
 
-from jsarsa.core.compiler import WHOLE_LOOPS
+from jsarsa.core.compiler import WHOLE_LOOPS, on_cpu
 
 START = {"xla_backend_optimization_level": 1}
 """For a program that runs once: compiling it well would cost more than it saves."""
-MOST_ADDED_IN_TURN = 1024
 
 
 def step_options(loop: Any, agent_state: Any, lanes: int) -> dict[str, Any]:
     """Return the options for a program that steps `lanes` runs of `loop` side by side."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return {}
-    skipped = ["cpu-parallel-task-assigner"]  # The cores are already busy with other runs.
-    if loop.num_envs <= MOST_ADDED_IN_TURN:
-        skipped.append("tree_reduction_rewriter")  # It only pays, in precision, for long sums.
+    skipped = [
+        "cpu-parallel-task-assigner",  # The cores are already busy with other runs.
+        "tree_reduction_rewriter",  # It cuts even a sum of 64 numbers into slow windows.
+    ]
     # Older compilers drop the barriers of `stored` too early, and then copy tables. Keeping them
     # rules out one kernel for a tiny loop, but only a lone table and its key make one so tiny.
     several_arrays = len(jax.tree.leaves(agent_state)) > 2

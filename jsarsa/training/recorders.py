@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa.core.arithmetic import Sum, times
+from jsarsa.core.arithmetic import Sum, summed, times
 from jsarsa.core.indexing import put
 from jsarsa.core.module import Module, static
 from jsarsa.training.interaction import StepLog
@@ -87,7 +87,7 @@ class WindowRecorder(Recorder):
         return WindowTally(*map(jnp.add, tally, news))
 
     def end(self, log: WindowLog, tally: WindowTally, transitions: Array) -> WindowLog:
-        totals = WindowTally(*(column.sum() for column in tally))
+        totals = WindowTally(*summed(jnp.stack(tally, axis=1)))
         sums = log.sums.add(jnp.stack([*totals, transitions.astype(jnp.float32)]))
         return WindowLog(log.means, sums, log.diverged | ~jnp.isfinite(totals.squared_error))
 

@@ -73,6 +73,8 @@ def first_runs(result, runs):
         ({"target": jsarsa.Sigma(0.3), "credit": jsarsa.NStep(3)}, {"steps": 1500, "num_envs": 3}),
         ({"credit": jsarsa.Traces(0.7, "replacing")}, {"steps": 4000, "num_envs": 40}),
         ({"credit": jsarsa.TrueOnline(0.7), "double": True}, {"steps": 1500}),
+        ({"credit": jsarsa.LambdaReturn()}, {"steps": 3000, "num_envs": 6}),
+        ({"credit": jsarsa.Traces(0.7)}, {"steps": 1500, "num_envs": 2}),
     ],
 )
 def test_a_run_depends_on_the_key_and_its_number_alone(monkeypatch, parts, length):

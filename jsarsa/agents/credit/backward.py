@@ -11,7 +11,16 @@ from jsarsa.agents.credit.base import Credit, Step
 from jsarsa.agents.credit.ledger import Effect, Ledger
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import both, each, select, share_of_mean, some, zero_unless, zeros
+from jsarsa.core.batching import (
+    both,
+    each,
+    mean_of_valid,
+    select,
+    share_of_mean,
+    some,
+    zero_unless,
+    zeros,
+)
 from jsarsa.core.checks import number
 from jsarsa.core.indexing import clamped
 from jsarsa.core.module import Number, PyTree
@@ -98,7 +107,7 @@ class BackwardView(Credit):
             return self.advance(q, q_state, memory, step, x, seen > 0)
 
         trace, directions = each(advance, memory, step)
-        direction = jax.tree.map(lambda d: share_of_mean(d, step.valid).sum(0), directions)
+        direction = jax.tree.map(lambda d: mean_of_valid(d, step.valid), directions)
         q_state = q.apply(q_state, direction, some(step.valid))
         return q_state, select(step.valid, trace, memory.trace)
 

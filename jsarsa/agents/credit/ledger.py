@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.credit.window import Units, Window
-from jsarsa.core.arithmetic import times
+from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import select, when
 from jsarsa.core.compiler import in_turn, stored
 from jsarsa.core.indexing import put, take
@@ -32,7 +32,7 @@ class Rows(NamedTuple):
 
 
 def _paid(traces: Array, earned: Array) -> Array:
-    return times(traces, earned[..., None]).sum(1)
+    return summed(times(traces, earned[..., None]), axis=1)
 
 
 class Effect(NamedTuple):
