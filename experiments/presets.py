@@ -10,7 +10,8 @@ import numpy as np
 import jsarsa
 from experiments.reporting import check
 from jsarsa.cli.route import greedy_route
-from jsarsa.cli.study import Study, read_source
+from jsarsa.cli.sources import read_source
+from jsarsa.cli.study import Study
 
 KEY, EVALUATION_KEY = jax.random.split(jax.random.key(2028))
 

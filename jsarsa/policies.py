@@ -8,7 +8,8 @@ from jax import Array
 
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
-from jsarsa.core.checks import check_probabilities, checked, number
+from jsarsa.core.checks import check_probabilities
+from jsarsa.core.fields import checked, number
 from jsarsa.core.module import Module, Number, PyTree
 from jsarsa.core.random import unit_interval, word
 from jsarsa.core.spec import Spec

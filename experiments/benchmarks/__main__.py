@@ -5,15 +5,15 @@ import sys
 
 import jax
 
-from experiments.benchmarks import breadth, peers
+from experiments.benchmarks import breadth, interfaces, peers
 
 SECTIONS = (
     peers.rates,
     peers.time_to_solve,
     breadth.agents,
     breadth.sizes,
-    breadth.interfaces,
-    breadth.studies,
+    interfaces.interfaces,
+    interfaces.studies,
 )
 
 if __name__ == "__main__":

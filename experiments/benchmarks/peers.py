@@ -41,7 +41,8 @@ EVERY, MOST = 20 * 1024, 480 * 1024
 
 
 def _solve(contender: str, seed: int) -> tuple[float, int | None]:
-    from jsarsa.cli.study import Study, read_source
+    from jsarsa.cli.sources import read_source
+    from jsarsa.cli.study import Study
 
     if contender == "rejax":
         from experiments.benchmarks.with_rejax import steps_to_solve

@@ -11,7 +11,7 @@ from jsarsa.agents.sarsa import Sarsa, SarsaState, tick
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import each
-from jsarsa.core.checks import flag, number, part
+from jsarsa.core.fields import flag, number, part
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.schedules import Clock, at_time, clock_for
 from jsarsa.core.spec import Spec

@@ -10,7 +10,7 @@ from jax import Array
 from jsarsa.agents.base import Agent
 from jsarsa.core.arithmetic import Sum, times
 from jsarsa.core.batching import each, mean_of_valid, or_true, select, some
-from jsarsa.core.checks import flag, number, part
+from jsarsa.core.fields import flag, number, part
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Box, Spec
 from jsarsa.core.types import Transition, UpdateInfo

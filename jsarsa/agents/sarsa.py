@@ -12,8 +12,9 @@ from jsarsa.agents.targets import Outlook, Sampled, Target
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import each, mean_of_valid, or_true, select, some
-from jsarsa.core.checks import check_count, check_type, flag, number, part
+from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.compiler import stored
+from jsarsa.core.fields import flag, number, part
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.random import as_key, key_words
 from jsarsa.core.schedules import Clock, at_time, clock_for

@@ -8,7 +8,7 @@ from jax import Array
 
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
-from jsarsa.core.checks import flag, number
+from jsarsa.core.fields import flag, number
 from jsarsa.core.module import Module, Number
 
 

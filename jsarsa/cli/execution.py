@@ -15,8 +15,8 @@ from jsarsa.envs.finite import Finite
 from jsarsa.envs.grids import GridWorld
 from jsarsa.exact.solve import expected_return, solve
 from jsarsa.policies import EpsilonGreedy
-from jsarsa.training.checkpoints import load, save
 from jsarsa.training.result import Result
+from jsarsa.training.saving import load, save
 from jsarsa.training.sweep import sweep
 from jsarsa.training.train import train
 

@@ -14,7 +14,7 @@ import filelock
 import jax
 import tomli_w
 
-from jsarsa.cli.study import read_toml
+from jsarsa.cli.sources import read_toml
 from jsarsa.training.archive import FORMAT_VERSION, replacing
 
 LIBRARIES = ("jsarsa", "jax", "jaxlib", "optax", "numpy")

@@ -13,10 +13,9 @@ import optax
 
 import jsarsa
 from jsarsa import envs
-from jsarsa.core.checks import suggestion
 from jsarsa.core.extras import import_extra
 from jsarsa.core.module import Module, fields
-from jsarsa.training.points import matching
+from jsarsa.core.names import matching, suggestion
 
 
 def _public_types() -> dict[str, Callable[..., Any]]:

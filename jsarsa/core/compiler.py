@@ -43,7 +43,7 @@ def alone(function: Callable[..., Array], *arrays: Array) -> Array:
 
 def after(earlier: Array, value: Array) -> Array:
     """Return `value`, such that whatever uses it waits until `earlier` has been computed."""
-    bits = jax.lax.bitcast_convert_type(stored(earlier).ravel()[0], jnp.uint32)
+    bits = jax.lax.bitcast_convert_type(stored(earlier).ravel()[0].astype(jnp.float32), jnp.uint32)
     return value + (bits >> 16 >> 16).astype(value.dtype)  # Always zero, which XLA does not see.
 
 

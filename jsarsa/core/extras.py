@@ -9,6 +9,5 @@ def import_extra(name: str) -> Any:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f'this needs {name}: run `pip install {name}`, or `pip install ".[{name}]"` in a '
-            "clone of jsarsa"
+            f'this needs {name}: run `pip install "jsarsa[{name}]"`'
         ) from error

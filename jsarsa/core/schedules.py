@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.arithmetic import Sum, times
-from jsarsa.core.checks import Varying, choice, number
+from jsarsa.core.fields import Varying, choice, number
 from jsarsa.core.module import Number
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
-from jsarsa.core.checks import number
+from jsarsa.core.fields import number
 from jsarsa.core.module import Module, Number, PyTree
 
 

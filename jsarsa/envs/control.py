@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.core.checks import choice, number
+from jsarsa.core.fields import choice, number
 from jsarsa.core.module import Number
 from jsarsa.core.spec import Box, Spec
 from jsarsa.core.trigonometry import cos, sin

@@ -5,12 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from jsarsa.core.checks import check_count, checked, flag, number
+from jsarsa.core.checks import check_count
+from jsarsa.core.fields import checked, flag, number
 from jsarsa.core.graphs import distances_from
 from jsarsa.core.module import Number
 from jsarsa.core.spec import check_size
+from jsarsa.core.text import read_text
 from jsarsa.envs.finite import Finite
-from jsarsa.envs.maps import GOALS, MAX_MAP_CHARACTERS, cells, parse_map, read_text
+from jsarsa.envs.maps import GOALS, MAX_MAP_CHARACTERS, cells, parse_map
 from jsarsa.envs.outcomes import Outcomes, build_outcomes, decode
 
 UP_RIGHT_DOWN_LEFT = ((-1, 0), (0, 1), (1, 0), (0, -1))

@@ -5,9 +5,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
-from jsarsa.core.environment import HostCopies, HostStep
+from jsarsa.core.host_environment import HostCopies, HostStep
 from jsarsa.core.module import PyTree
 from jsarsa.core.types import TimeStep
 
@@ -91,8 +91,9 @@ class _Vector:
         return ~self.ended if self.mode == AutoresetMode.NEXT_STEP else None
 
     def reset(self, seeds: Any) -> HostStep:
-        # Not every vectorizer takes one seed for each copy.
-        obs, info = self.env.reset(seed=int(seeds[0]))
+        # Only Gymnasium's own vectorizers are sure to take one seed for each copy.
+        each = isinstance(self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        obs, info = self.env.reset(seed=[int(seed) for seed in seeds] if each else int(seeds[0]))
         return _first_step(
             self.host.convert(obs, self.batch), self._masks(info), self.ended, self._real()
         )

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TimeLimit
 
-from jsarsa.core.environment import HostCopies, HostEnvironment
+from jsarsa.core.host_environment import HostCopies, HostEnvironment
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Box, Discrete, Spec
 from jsarsa.envs.gymnasium_copies import Singles, Vectors
@@ -55,6 +55,7 @@ class GymnasiumHost(HostEnvironment):
             )
         self.spaces = _leaves(getattr(instance, prefix + "observation_space"))
         self.spec = Spec(jax.tree.map(_describe, self.spaces), int(actions.n))
+        self.options = {"mask": mask, **(instance.spec.kwargs if instance.spec else {})}
         self.first_action = int(actions.start)
         self.width = instance.num_envs if self.is_vector else 1
         self.instance, self.make, self.masked = None if make else instance, make, mask

@@ -1,12 +1,11 @@
 """The text form of a grid world."""
 
 import re
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from jsarsa.core.checks import suggestion
+from jsarsa.core.names import suggestion
 
 MAX_GRID_CELLS = 16_000_000
 MAX_MAP_CHARACTERS = 4 * MAX_GRID_CELLS
@@ -15,17 +14,6 @@ GOALS = "G123456789"
 
 _LEGEND = "S start, G or 1-9 goal, . or F floor, # wall, H pit, C cliff"
 _UNKNOWN_CELL = re.compile(r"[^SGFHCsgfhc1-9.#]")
-
-
-def read_text(path: str | PathLike[str], limit: int) -> str:
-    with open(path, encoding="utf-8-sig") as file:
-        try:
-            text = file.read(limit + 1)
-        except UnicodeDecodeError:
-            raise ValueError("the file is not UTF-8 text; save it with that encoding") from None
-    if len(text) > limit:
-        raise ValueError(f"the file is longer than the limit of {limit:,} characters")
-    return text
 
 
 def parse_map(text: str) -> tuple[str, dict[str, Any]]:

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.core.checks import check_count, checked
+from jsarsa.core.checks import check_count
 from jsarsa.core.environment import Environment, standardized
+from jsarsa.core.fields import checked
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import in_range
 from jsarsa.core.types import TimeStep

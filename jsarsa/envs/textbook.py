@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa.core.checks import count, number
+from jsarsa.core.fields import count, number
 from jsarsa.core.module import Number
 from jsarsa.core.spec import Discrete, Spec
 from jsarsa.envs.finite import Finite

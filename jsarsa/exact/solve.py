@@ -34,7 +34,7 @@ def expected_return(
 
 def _solution(env: Any, discount: Any, epsilon: float, policy: Any) -> tuple[np.ndarray, float]:
     from jsarsa.exact import algorithms  # SciPy is slow to import.
-    from jsarsa.exact.model import Model
+    from jsarsa.exact.sparse_mdp import SparseMDP
 
     require_compiled(env, "solve")
     if not isinstance(env, Finite):
@@ -42,20 +42,20 @@ def _solution(env: Any, discount: Any, epsilon: float, policy: Any) -> tuple[np.
     epsilon = check_number("epsilon", epsilon, 0, 1)
     if policy is not None and epsilon:
         raise ValueError("give either epsilon, for the best ε-greedy policy, or a policy")
-    model = Model(env.outcomes)
-    given = None if policy is None else _checked_policy(policy, model.legal)
+    mdp = SparseMDP(env.outcomes)
+    given = None if policy is None else _checked_policy(policy, mdp.legal)
     if isinstance(discount, AverageReward):
         q, earned = algorithms.differential_values(
-            model,
-            lambda q: model.epsilon_greedy(model.best(q), epsilon) if given is None else given,
+            mdp,
+            lambda q: mdp.epsilon_greedy(mdp.best(q), epsilon) if given is None else given,
         )
     else:
         discount = check_number("discount", discount, 0, 1)
         if given is None:
-            values = algorithms.best_values(model, discount, epsilon)
+            values = algorithms.best_values(mdp, discount, epsilon)
         else:
-            values = model.evaluate(given, discount)
-        q, earned = model.backup(values, discount), float(model.start @ values)
+            values = mdp.evaluate(given, discount)
+        q, earned = mdp.backup(values, discount), float(mdp.start @ values)
     mask = env.outcomes.mask
     return q if mask is None else np.where(np.reshape(mask, q.shape), q, np.nan), earned
 

@@ -2,11 +2,10 @@
 
 import dataclasses
 import signal
-import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
 import jax
@@ -14,9 +13,11 @@ import numpy as np
 
 from jsarsa.training.checkpoints import Checkpoint
 from jsarsa.training.cluster import highest
-from jsarsa.training.job import Job, Outcome
+from jsarsa.training.job import Job
 from jsarsa.training.layout import bytes_of
 from jsarsa.training.runner import Runner
+from jsarsa.training.signals import held_signals
+from jsarsa.training.snapshot import Snapshot
 
 ROUND_SECONDS = 0.25
 
@@ -26,7 +27,7 @@ class Hook:
     """Calls `action` after each `every` steps, and at the end. A true result stops the job."""
 
     every: int
-    action: Callable[[Outcome], Any]
+    action: Callable[[Snapshot], Any]
 
 
 def execute(
@@ -34,7 +35,7 @@ def execute(
     hooks: Sequence[Hook] = (),
     checkpoint: Checkpoint | None = None,
     show: Callable[[float], None] | None = None,
-) -> Outcome:
+) -> Snapshot:
     """Make the runs of `job`, from its checkpoint if there is one."""
     budget, position, saved = job.budget, 0, None
     evaluations: dict[int, list[float]] = {}
@@ -42,7 +43,7 @@ def execute(
         progress, saved = found
         position, evaluations = progress["position"], dict(progress["evaluations"])
         if progress["finished"]:
-            return Outcome(job, saved, position, evaluations)
+            return Snapshot(job, saved, position, evaluations)
     if job.on_host and (saved is not None or job.continued is not None):
         message = "a host environment's state cannot be saved, so its episodes restart here"
         warnings.warn(message, RuntimeWarning, 3)
@@ -50,7 +51,7 @@ def execute(
     periods = [-(-hook.every // budget.num_envs) for hook in hooks]
     # Guessed from the state's size, so that even the first round is short.
     pace = max(1, 10**9 // (len(job.seed) * budget.num_envs * (100 + bytes_of(job.shapes.loop))))
-    with closing(job.open(saved)) as runner, _held_signals(checkpoint is not None) as signals:
+    with closing(job.open(saved)) as runner, held_signals(checkpoint is not None) as signals:
         while True:
             marks = [(position // period + 1) * period for period in periods]
             began, start = time.monotonic(), position
@@ -74,19 +75,21 @@ def execute(
             ]
             if not (finished or due or called):
                 continue
-            outcome = Outcome(job, runner.read(lambda run: run), position, evaluations)
+            snapshot = Snapshot(job, runner.read(lambda run: run), position, evaluations)
             for hook in called:
-                stop = bool(highest(bool(hook.action(outcome)))[0]) or stop
+                stop = bool(highest(bool(hook.action(snapshot)))[0]) or stop
             if checkpoint is not None and (due or stop):
                 progress = {"position": position, "finished": finished}
-                checkpoint.save(progress | {"evaluations": list(evaluations.items())}, outcome.runs)
+                checkpoint.save(
+                    progress | {"evaluations": list(evaluations.items())}, snapshot.runs
+                )
             if signalled and not signals:
                 signals.append(signal.SIGINT)  # Another process was told to stop.
             if stop or signalled:
                 break
     if signalled:  # Still here, so the caller's own handler let the signal pass.
         raise KeyboardInterrupt
-    return outcome
+    return snapshot
 
 
 def _fraction_done(job: Job, runner: Runner, position: int) -> float:
@@ -106,34 +109,3 @@ def _raise_faults(job: Job, runner: Runner) -> None:
         fault = jax.tree.map(lambda column: column[run, env], faults)
         problem = fault.describe(job.loops[0].env.spec)
         raise ValueError(f"in run {job.seed[run]}, the environment showed {problem}")
-
-
-@contextmanager
-def _held_signals(enabled: bool) -> Iterator[list[int]]:
-    """Hold back a first Ctrl-C or SIGTERM until the block ends, so that it can save."""
-    received: list[int] = []
-    if not enabled or threading.current_thread() is not threading.main_thread():
-        yield received
-        return
-
-    def release() -> None:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        while received:
-            signal.raise_signal(received.pop())
-
-    def hold(number: int, frame: Any) -> None:
-        if received:
-            release()
-        received.append(number)
-
-    heeded = [
-        n
-        for n in (signal.SIGINT, signal.SIGTERM)
-        if signal.getsignal(n) not in (None, signal.SIG_IGN)
-    ]
-    handlers = {number: signal.signal(number, hold) for number in heeded}
-    try:
-        yield received
-    finally:
-        release()

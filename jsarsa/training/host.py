@@ -11,9 +11,11 @@ import numpy as np
 from jax import Array
 
 from jsarsa.agents.base import Agent
-from jsarsa.core.batching import both, drop_axis, each, zeros
-from jsarsa.core.checks import count, part
-from jsarsa.core.environment import HostEnvironment, HostStep, standardized
+from jsarsa.core.batching import both, drop_axis, each, when, zeros
+from jsarsa.core.compiler import after
+from jsarsa.core.environment import standardized
+from jsarsa.core.fields import count, part
+from jsarsa.core.host_environment import HostEnvironment, HostStep
 from jsarsa.core.module import Module, static
 from jsarsa.core.random import Stream
 from jsarsa.core.types import TimeStep
@@ -24,9 +26,10 @@ from jsarsa.training.layout import cores
 from jsarsa.training.loop import Draws, LoopState
 from jsarsa.training.options import step_options
 from jsarsa.training.packing import Packing, as_bytes
-from jsarsa.training.programs import Run, Settings, start_run
+from jsarsa.training.programs import Run, start_run
 from jsarsa.training.recorders import Recorder
-from jsarsa.training.runner import Runner, stack_settings
+from jsarsa.training.runner import Runner
+from jsarsa.training.stacking import StackedLoops, stack_loops
 
 POLLS = 1000 if cores() > 1 else 0
 
@@ -53,14 +56,14 @@ def _draws(stream: Stream) -> Draws:
     return drop_axis(Draws.ahead(stream, 1))
 
 
-def _seeds(settings: Settings, recorder: Recorder, setting: Array, run: Run) -> Array:
+def _seeds(loops: StackedLoops, recorder: Recorder, setting: Array, run: Run) -> Array:
     return _draws(run.loop.stream).reset[0]
 
 
 def _begin(
-    settings: Settings, recorder: Recorder, setting: Array, run: Run, first: HostStep
+    loops: StackedLoops, recorder: Recorder, setting: Array, run: Run, first: HostStep
 ) -> Any:
-    agent, state = settings.at(setting).agent, run.loop
+    agent, state = loops.at(setting).agent, run.loop
     learned, episode = agent.restart(state.agent), Episode.start(agent, first.outcome, watched=True)
     state = LoopState(learned, None, episode, state.stream.advance(1))
     action = choose(agent, learned, episode, _draws(run.loop.stream).action)
@@ -68,9 +71,9 @@ def _begin(
 
 
 def _step(
-    settings: Settings, recorder: Recorder, setting: Array, carry: Any, seen: HostStep
+    loops: StackedLoops, recorder: Recorder, setting: Array, carry: Any, seen: HostStep
 ) -> Any:
-    (state, tally, action), agent = carry, settings.at(setting).agent
+    (state, tally, action), agent = carry, loops.at(setting).agent
     draws, valid = _draws(state.stream), both(seen.real, recorder.active(tally))
     learned, episode, log = absorb(
         agent, state.agent, state.episode, action, seen.outcome, draws.next_action, valid
@@ -85,17 +88,17 @@ def _step(
 
 
 def _end_segment(
-    settings: Settings, recorder: Recorder, setting: Array, carry: Any, log: Any, counts: Any
+    loops: StackedLoops, recorder: Recorder, setting: Array, carry: Any, log: Any, counts: Any
 ) -> Any:
     (state, tally, action), (transitions, point, closes) = carry, counts
-    epsilon = settings.at(setting).agent.epsilon(state.agent)
+    epsilon = loops.at(setting).agent.epsilon(state.agent)
     log = recorder.close(recorder.end(log, tally, transitions), point, closes, epsilon)
     active = recorder.active(recorder.begin(log))
     return (state, recorder.begin(log), action), log, True if active is None else active.any()
 
 
-def _start(settings: Settings, recorder: Recorder, setting: Array, key: Array, *rest: Any) -> Run:
-    return start_run(settings, recorder, key, setting, *rest)
+def _start(loops: StackedLoops, recorder: Recorder, setting: Array, key: Array, *rest: Any) -> Run:
+    return start_run(loops, recorder, key, setting, *rest)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -107,10 +110,17 @@ def _for_runs(function: Callable[..., Any], shared: Any, *runs: Any) -> Any:
 def _packed_step(
     fixed: Packing, carried: Packing, shown: Packing, options: Any
 ) -> Callable[..., Any]:
-    def step(settings: list[Array], carry: list[Array], seen: Array) -> Any:
-        shared, setting = fixed.unpack(settings)
-        after = _for_runs(_step, shared, setting, carried.unpack(carry), shown.from_bytes(seen))
-        return carried.pack(after), after[-1].ravel()
+    def step(given: list[Array], carry: list[Array], seen: Array) -> Any:
+        def advance(carry: Any) -> Any:
+            shared, setting = fixed.unpack(given)
+            moved = _for_runs(
+                _step, shared, setting, carried.unpack(carry[0]), shown.from_bytes(seen)
+            )
+            return carried.pack(moved), moved[-1].ravel()
+
+        # Always true, but XLA makes one kernel only of a loop.
+        once = after(seen, jnp.int32(1)) == 1
+        return when(once, advance, (carry, carried.unpack(carry)[-1].ravel()))
 
     return jax.jit(step, donate_argnums=1, compiler_options=dict(options))
 
@@ -142,7 +152,7 @@ class HostRunner(Runner):
         saved: Run | None = None,
     ) -> None:
         self.env, self.shape = loops[0].env, (len(seed), loops[0].num_envs)
-        self.fixed = jax.device_put(((stack_settings(loops), recorder), setting.astype(np.int32)))
+        self.fixed = jax.device_put(((stack_loops(loops), recorder), setting.astype(np.int32)))
         if saved is None:
             keys = jnp.broadcast_to(key, (len(seed), *key.shape))
             saved = _for_runs(_start, *self.fixed, keys, seed.astype(np.uint32), agents)

@@ -1,7 +1,6 @@
-"""A set of runs to be made, and what came of them."""
+"""A set of runs to be made."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -11,16 +10,20 @@ import numpy as np
 
 from jsarsa.agents.base import Agent
 from jsarsa.core.checks import check_count
-from jsarsa.core.environment import HostEnvironment, require_compiled
+from jsarsa.core.environment import require_compiled
+from jsarsa.core.host_environment import HostEnvironment
 from jsarsa.training.budget import Budget
-from jsarsa.training.checkpoints import describe
 from jsarsa.training.cluster import ClusterRunner
+from jsarsa.training.description import describe
 from jsarsa.training.host import HostLoop, HostRunner
+from jsarsa.training.layout import bytes_of
 from jsarsa.training.loop import Loop
 from jsarsa.training.programs import Run
-from jsarsa.training.runner import CompiledRunner, Runner, run_shapes, stack_settings
+from jsarsa.training.runner import CompiledRunner, Runner, run_shapes
+from jsarsa.training.stacking import stack_loops
 
 MAX_RUNS = 10**8
+MAX_BYTES = 2**38
 
 
 def make_loop(agent: Agent, env: Any, num_envs: int | None) -> Any:
@@ -72,9 +75,14 @@ class Job:
 
     @cached_property
     def shapes(self) -> Run:
-        return run_shapes(stack_settings(self.loops[:1]), self.budget.recorder(), self.key)
+        return run_shapes(stack_loops(self.loops[:1]), self.budget.recorder(), self.key)
 
     def open(self, saved: Run | None = None) -> Runner:
+        if (size := len(self.seed) * bytes_of(self.shapes)) > MAX_BYTES:
+            raise ValueError(
+                f"{len(self.seed):,} runs and their curves would need {size / 2**30:,.0f} GiB; "
+                f"the limit is {MAX_BYTES // 2**30} GiB"
+            )
         recorder = self.budget.recorder()
         if saved is None and self.continued is not None:
             shape = self.seed.shape
@@ -104,42 +112,3 @@ class Job:
         loops = self.loops[0] if len(self.loops) == 1 else list(self.loops)
         rest = {"windows": budget.ends, "start": {"arrays": len(start), "values": start}}
         return describe(found) | describe(loops) | describe(rest)
-
-
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    """A job's runs after `position` batches, as NumPy arrays with a leading axis of runs."""
-
-    job: Job
-    runs: Run
-    position: int
-    evaluations: dict[int, list[float]]
-
-    @cached_property
-    def curves(self) -> dict[str, np.ndarray]:
-        return self.job.budget.recorder().curves(self.runs.log, self.job.budget.points)
-
-    @cached_property
-    def diverged(self) -> np.ndarray:
-        # The last update can spoil a weight that no error has been read from yet.
-        diverged = self.runs.log.diverged.copy()
-        for leaf in jax.tree.leaves(self.runs.loop.agent):
-            if leaf.dtype.kind == "f" and not np.isfinite(leaf).all():
-                diverged |= ~np.isfinite(leaf).reshape(len(leaf), -1).all(1)
-        return diverged
-
-    @cached_property
-    def cut(self) -> np.ndarray:
-        budget = self.job.budget
-        if budget.episodes is None or self.position < budget.batches:
-            return np.zeros_like(self.diverged)
-        return (self.runs.log.finished.sum(1) < budget.episodes) & ~self.diverged
-
-
-def warn_of_failures(diverged: np.ndarray, cut: np.ndarray) -> None:
-    for failed, problem in (
-        (diverged, "diverged, and are marked in `diverged`; try a smaller step size"),
-        (cut, "reached max_steps before finishing their episodes, and are marked in `cut`"),
-    ):
-        if failed.any():
-            warnings.warn(f"{failed.sum()} of {failed.size} runs {problem}", RuntimeWarning, 3)

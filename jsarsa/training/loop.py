@@ -10,8 +10,9 @@ from jax import Array
 
 from jsarsa.agents.base import Agent
 from jsarsa.core.batching import both, each, select
-from jsarsa.core.checks import check_count, count, part
+from jsarsa.core.checks import check_count
 from jsarsa.core.environment import Environment, require_compiled, standardized
+from jsarsa.core.fields import count, part
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Stream, Words, as_key
 from jsarsa.core.types import TimeStep
@@ -83,42 +84,6 @@ class Loop(Module):
         state, log = jax.lax.scan(advance, state, Draws.ahead(state.stream, batches))
         return state._replace(stream=state.stream.advance(batches)), log
 
-    def fold(
-        self,
-        state: LoopState,
-        tally: T,
-        batches: Array,
-        *,
-        record: Callable[[T, StepLog], T],
-        active: Callable[[T], Array | None],
-        lookahead: int,
-    ) -> tuple[LoopState, T]:
-        """Take a traced number of batches, folding their logs into `tally` as they come.
-
-        An environment waits, unchanged, while `active(tally)` is false for it; it must then stay
-        so. `lookahead` steps are drawn at a time, which changes the speed and nothing else.
-        """
-
-        def window(carry: tuple[LoopState, T, Array]) -> tuple[LoopState, T, Array]:
-            state, tally, left = carry
-            draws, size = Draws.ahead(state.stream, lookahead), jnp.minimum(left, lookahead)
-
-            def advance(index: Array, carry: Any) -> Any:
-                state, tally, taken = carry
-                now, valid = jax.tree.map(lambda words: _row(words, index), draws), active(tally)
-                state, log = self._step(state, now, valid)
-                taken = None if valid is None else taken + valid.astype(jnp.int32)
-                return state, record(tally, log), taken
-
-            taken = None if active(tally) is None else jnp.zeros(self.num_envs, jnp.int32)
-            state, tally, taken = jax.lax.fori_loop(
-                jnp.int32(0), size, advance, (state, tally, taken)
-            )
-            stream = state.stream.advance(size if taken is None else taken)
-            return state._replace(stream=stream), tally, left - size
-
-        return jax.lax.while_loop(lambda carry: carry[2] > 0, window, (state, tally, batches))[:2]
-
     @property
     def _acts_across_resets(self) -> bool:
         """Whether a' at an episode's end can be the next episode's first action.
@@ -160,6 +125,41 @@ class Loop(Module):
             episode = after_reset(episode, both(ended, valid))
         env_state = select(valid, select(ended, started, moved), state.env)
         return LoopState(agent_state, env_state, episode, state.stream), log
+
+
+def fold(
+    loop: Loop,
+    state: LoopState,
+    tally: T,
+    batches: Array,
+    *,
+    record: Callable[[T, StepLog], T],
+    active: Callable[[T], Array | None],
+    lookahead: int,
+) -> tuple[LoopState, T]:
+    """Take a traced number of batches, folding their logs into `tally` as they come.
+
+    An environment waits, unchanged, while `active(tally)` is false for it; it must then stay
+    so. `lookahead` steps are drawn at a time, which changes the speed and nothing else.
+    """
+
+    def stretch(carry: tuple[LoopState, T, Array]) -> tuple[LoopState, T, Array]:
+        state, tally, left = carry
+        draws, size = Draws.ahead(state.stream, lookahead), jnp.minimum(left, lookahead)
+
+        def advance(index: Array, carry: Any) -> Any:
+            state, tally, taken = carry
+            now, valid = jax.tree.map(lambda words: _row(words, index), draws), active(tally)
+            state, log = loop._step(state, now, valid)
+            taken = None if valid is None else taken + valid.astype(jnp.int32)
+            return state, record(tally, log), taken
+
+        taken = None if active(tally) is None else jnp.zeros(loop.num_envs, jnp.int32)
+        state, tally, taken = jax.lax.fori_loop(jnp.int32(0), size, advance, (state, tally, taken))
+        stream = state.stream.advance(size if taken is None else taken)
+        return state._replace(stream=stream), tally, left - size
+
+    return jax.lax.while_loop(lambda carry: carry[2] > 0, stretch, (state, tally, batches))[:2]
 
 
 def _row(array: Array, index: Array) -> Array:

@@ -1,57 +1,56 @@
-"""Settings named by dotted paths, such as `"q.step_size"` or `"env.slip"`."""
+"""The points of a sweep, and their labels in its dataset."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+import itertools
+import math
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from jsarsa.core.checks import check_count, check_key, check_number, suggestion
+from jsarsa.core.checks import check_count, check_key, check_number
 from jsarsa.core.module import fields
 
-
-def matching(name: str, names: Iterable[str]) -> str | None:
-    """Find a name in any letter case; `lambda` finds `lambda_`."""
-    wanted = name.lower().rstrip("_")
-    return next((known for known in names if known.lower().rstrip("_") == wanted), None)
+MAX_SETTINGS = 10**6
+Settings = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Any]]
 
 
-def field_named(owner: Any, name: str) -> str:
-    names = [field.name for field in fields(owner)] if dataclasses.is_dataclass(owner) else []
-    if (found := matching(name, names)) is None:
-        raise ValueError(
-            f"{type(owner).__name__} has no setting {name!r}; {suggestion(name, names)}"
-        )
-    return found
+def expand(settings: Settings) -> list[dict[str, Any]]:
+    """Return every point, in the order of the dataset's axes."""
+    if not isinstance(settings, Mapping):
+        points = [dict(point) for point in settings]
+        if not points or any(point.keys() != points[0].keys() for point in points):
+            raise ValueError(
+                "a list of points must not be empty, and each must name the same paths"
+            )
+        return points
+    for name, values in settings.items():
+        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+            raise ValueError(f"{name} needs a list of values to try, got {values!r}")
+    check_count("the grid's size", math.prod(map(len, settings.values())), high=MAX_SETTINGS)
+    return [dict(zip(settings, row, strict=True)) for row in itertools.product(*settings.values())]
 
 
-def changed(owner: Any, changes: Mapping[str, Any]) -> Any:
-    """Return `owner` rebuilt, and so checked, with all of `changes` made at once."""
-    direct: dict[str, Any] = {}
-    nested: dict[str, dict[str, Any]] = {}
-    for path, value in changes.items():
-        head, _, rest = path.partition(".")
-        name = field_named(owner, head)
-        if rest:
-            nested.setdefault(name, {})[rest] = value
-        else:
-            direct[name] = value
-    for name, inner in nested.items():
-        direct[name] = changed(direct.get(name, getattr(owner, name)), inner)
-    return dataclasses.replace(owner, **direct) if direct else owner
+def _labels(values: Sequence[Any]) -> np.ndarray:
+    labels = [_label(value.item() if isinstance(value, jax.Array) else value) for value in values]
+    return np.array(labels, str if any(isinstance(one, str | bool) for one in labels) else None)
 
 
-def at_point(agent: Any, env: Any, point: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Apply one point. Paths start in the agent, unless they start with `env.`."""
-    of_agent, of_env = {}, {}
-    for path, value in point.items():
-        head, _, rest = path.partition(".")
-        if head.lower() == "env" and rest:
-            of_env[rest] = value
-        else:
-            of_agent[path] = value
-    return changed(agent, of_agent), changed(env, of_env)
+def labelled_points(
+    settings: Settings,
+) -> tuple[list[dict[str, Any]], dict[str, int], dict[str, Any]]:
+    points = expand(settings)
+    if not isinstance(settings, Mapping):
+        columns = {
+            name: ("point", _labels([point[name] for point in points])) for name in points[0]
+        }
+        return points, {"point": len(points)}, columns
+    coordinates = {name: _labels(values) for name, values in settings.items()}
+    for name, labels in coordinates.items():
+        if len(set(labels.tolist())) < len(labels):
+            raise ValueError(f"{name} lists a value twice: {labels.tolist()}")
+    return points, {name: len(labels) for name, labels in coordinates.items()}, coordinates
 
 
 def random_points(
@@ -78,11 +77,11 @@ def random_points(
     return [{name: float(column[i]) for name, column in columns.items()} for i in range(shape[1])]
 
 
-def label(value: Any) -> Any:
+def _label(value: Any) -> Any:
     """Return a setting as a coordinate: a number as it is, a part as `Traces(kind='clearing')`."""
     if not dataclasses.is_dataclass(value):
         plain = isinstance(value, int | float | str | np.generic)
         return value if plain else getattr(value, "__name__", str(value))
     pairs = ((field.name, getattr(value, field.name), field.default) for field in fields(value))
-    given = (f"{name}={label(now)}" for name, now, usual in pairs if str(now) != str(usual))
+    given = (f"{name}={_label(now)}" for name, now, usual in pairs if str(now) != str(usual))
     return f"{type(value).__name__}({', '.join(given)})"

@@ -10,30 +10,16 @@ from jax import Array
 
 from jsarsa.core.batching import add_axis, drop_axis, each, in_any_run
 from jsarsa.core.compiler import stored
-from jsarsa.core.module import Module, PyTree, static
 from jsarsa.core.random import as_key, key_words
 from jsarsa.training.budget import Plan, segment_length
-from jsarsa.training.loop import LoopState
+from jsarsa.training.loop import LoopState, fold
 from jsarsa.training.recorders import Recorder
+from jsarsa.training.stacking import StackedLoops
 
 
 class Run(NamedTuple):
     loop: LoopState
     log: Any
-
-
-class Settings(Module):
-    """Loops of one structure. A leaf that differs among them is stacked along a new first axis."""
-
-    stacked: PyTree
-    varies: tuple[bool, ...] = static()
-
-    def at(self, setting: Array) -> Any:
-        leaves, structure = jax.tree.flatten(self.stacked)
-        pairs = zip(leaves, self.varies, strict=True)
-        return jax.tree.unflatten(
-            structure, [leaf[setting] if varies else leaf for leaf, varies in pairs]
-        )
 
 
 def run_key(key: Array, seed: Array) -> Array:
@@ -44,22 +30,23 @@ def run_key(key: Array, seed: Array) -> Array:
 
 @jax.jit
 def start_run(
-    settings: Settings, recorder: Recorder, key: Array, setting: Array, seed: Array, agent: Any
+    loops: StackedLoops, recorder: Recorder, key: Array, setting: Array, seed: Array, agent: Any
 ) -> Run:
-    loop = settings.at(setting)
+    loop = loops.at(setting)
     agent = None if agent is None else loop.agent.restart(agent)
     return Run(loop.init(run_key(key, seed), agent), recorder.init())
 
 
 def advance_run(
-    settings: Settings, recorder: Recorder, plan: Plan, setting: Array, run: Run, *, lookahead: int
+    loops: StackedLoops, recorder: Recorder, plan: Plan, setting: Array, run: Run, *, lookahead: int
 ) -> Run:
-    loop = settings.at(setting)
+    loop = loops.at(setting)
 
     def segment(carry: tuple[Run, Array]) -> tuple[Run, Array]:
         (state, log), left = carry
         size = jnp.minimum(left, segment_length(loop.num_envs))
-        state, tally = loop.fold(
+        state, tally = fold(
+            loop,
             state,
             recorder.begin(log),
             size,
@@ -102,7 +89,7 @@ def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
 
 
 @partial(jax.jit, static_argnames=("mesh", "lookahead"), donate_argnames="runs")
-def advance_group(shared: Any, settings: Array, runs: Run, mesh: Any, lookahead: int) -> Run:
+def advance_group(shared: Any, setting: Array, runs: Run, mesh: Any, lookahead: int) -> Run:
     """A block's lanes are vectorized, and blocks take turns."""
 
     def advance(shared: Any, runs: Any) -> Run:
@@ -111,4 +98,4 @@ def advance_group(shared: Any, settings: Array, runs: Run, mesh: Any, lookahead:
 
         return add_axis(block(drop_axis(runs))) if len(runs[0]) == 1 else jax.lax.map(block, runs)
 
-    return _on_each_device(advance, shared, (settings, runs), mesh)
+    return _on_each_device(advance, shared, (setting, runs), mesh)

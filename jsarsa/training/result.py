@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jsarsa.agents.base import Agent
+from jsarsa.agents.frozen import Frozen
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import check_size
 from jsarsa.training.datasets import dataset
-from jsarsa.training.evaluation import Frozen, evaluate
-from jsarsa.training.job import Outcome
+from jsarsa.training.evaluation import evaluate, warn_of_cuts
+from jsarsa.training.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import xarray
@@ -39,9 +40,9 @@ class Result:
         evaluation_steps: The steps at which those were measured.
     """
 
-    def __init__(self, outcome: Outcome) -> None:
-        self._outcome, budget, curves = outcome, outcome.job.budget, outcome.curves
-        self.agent, self.env = outcome.job.loops[0].agent, outcome.job.loops[0].env
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, budget, curves = snapshot, snapshot.job.budget, snapshot.curves
+        self.agent, self.env = snapshot.job.loops[0].agent, snapshot.job.loops[0].env
         self.returns, self.lengths = curves["returns"], curves["lengths"]
         self.reward_rate = (
             curves["reward_rate"] if budget.episodes is None else self.returns / self.lengths
@@ -50,9 +51,9 @@ class Result:
             curves.get, ("td_error", "mean_q", "epsilon")
         )
         self.steps = budget.ends * budget.num_envs if budget.episodes is None else None
-        self.diverged, self.cut = outcome.diverged, outcome.cut
-        self.evaluation_steps = np.array(list(outcome.evaluations), np.int64)
-        means = np.array(list(outcome.evaluations.values()), np.float32)
+        self.diverged, self.cut = snapshot.diverged, snapshot.cut
+        self.evaluation_steps = np.array(list(snapshot.evaluations), np.int64)
+        means = np.array(list(snapshot.evaluations.values()), np.float32)
         self.evaluations = means.reshape(-1, len(self.returns)).T
 
     def __repr__(self) -> str:
@@ -64,16 +65,16 @@ class Result:
     @cached_property
     def state(self) -> Any:
         """The agents' states, with a leading axis of runs."""
-        return jax.device_put(self._outcome.runs.loop.agent)
+        return jax.device_put(self._snapshot.runs.loop.agent)
 
     def run_state(self, run: int = 0) -> Any:
         """Return one run's state, for the agent's own methods."""
-        return jax.device_put(jax.tree.map(lambda x: x[run], self._outcome.runs.loop.agent))
+        return jax.device_put(jax.tree.map(lambda x: x[run], self._snapshot.runs.loop.agent))
 
     def dataset(self) -> "xarray.Dataset":
         """Return the curves as `sweep` would, for `jsarsa.analysis`."""
-        columns = self._outcome.curves | {"diverged": self.diverged, "cut": self.cut}
-        data = dataset(columns, {"run": len(self.cut)}, {}, self._outcome.job.budget)
+        columns = self._snapshot.curves | {"diverged": self.diverged, "cut": self.cut}
+        data = dataset(columns, {"run": len(self.cut)}, {}, self._snapshot.job.budget)
         if not self.evaluations.size:
             return data
         data = data.assign_coords(evaluation_step=self.evaluation_steps)
@@ -104,7 +105,9 @@ class Result:
             max_steps: Where an episode is cut, with a warning. By default 10,000 steps, or the
                 number of states or the time limit if that is more.
         """
-        return evaluate(self._outcome, key, episodes, greedy=greedy, max_steps=max_steps)
+        returns, cut = evaluate(self._snapshot, key, episodes, greedy=greedy, max_steps=max_steps)
+        warn_of_cuts(cut)
+        return returns
 
     def policy(self, run: int = 0, *, greedy: bool = True) -> Callable[..., Any]:
         """Return one run's agent as a function `policy(key, obs, mask=None) -> action`.
@@ -112,9 +115,9 @@ class Result:
         It is pure and can be traced, unless the environment is a host one: then it takes and
         returns that environment's own observations and actions.
         """
-        frozen = Frozen(self.agent, greedy, self._outcome.job.budget.num_envs, 1)
+        frozen = Frozen(self.agent, greedy, self._snapshot.job.budget.num_envs, 1)
         policy = partial(_act, frozen, frozen.restart(self.run_state(run)))
-        return self.env.wrap_policy(policy) if self._outcome.job.on_host else policy
+        return self.env.wrap_policy(policy) if self._snapshot.job.on_host else policy
 
 
 @jax.jit

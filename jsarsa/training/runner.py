@@ -13,8 +13,9 @@ from jsarsa.training.archive import from_numpy, to_numpy
 from jsarsa.training.budget import Plan
 from jsarsa.training.layout import choose_layout
 from jsarsa.training.options import START, step_options
-from jsarsa.training.programs import Run, Settings, advance_group, start_group, start_run
+from jsarsa.training.programs import Run, advance_group, start_group, start_run
 from jsarsa.training.recorders import Recorder
+from jsarsa.training.stacking import StackedLoops, stack_loops
 
 
 class Runner:
@@ -31,26 +32,9 @@ class Runner:
         raise NotImplementedError
 
 
-def as_array(leaf: Any) -> np.ndarray:
-    """Give a parameter one dtype however it was written, so that it shares one compile."""
-    array = np.asarray(leaf)
-    narrow = {"f": np.float32, "i": np.int32}.get(array.dtype.kind) if array.itemsize == 8 else None
-    return array if narrow is None else array.astype(narrow)
-
-
-def stack_settings(loops: Sequence[Any]) -> Settings:
-    columns = zip(*(jax.tree.leaves(loop) for loop in loops), strict=True)
-    leaves, varies = [], []
-    for first, *rest in columns:
-        differs = any(other is not first and not np.array_equal(first, other) for other in rest)
-        leaves.append(as_array(np.stack([first, *rest]) if differs else first))
-        varies.append(differs)
-    return Settings(jax.tree.unflatten(jax.tree.structure(loops[0]), leaves), tuple(varies))
-
-
-def run_shapes(settings: Settings, recorder: Recorder, key: jax.Array) -> Run:
+def run_shapes(loops: StackedLoops, recorder: Recorder, key: jax.Array) -> Run:
     """Return the shapes of one run, without making it."""
-    return start_run.eval_shape(settings, recorder, key, np.int32(0), np.uint32(0), None)
+    return start_run.eval_shape(loops, recorder, key, np.int32(0), np.uint32(0), None)
 
 
 @lru_cache(maxsize=64)
@@ -76,10 +60,10 @@ class CompiledRunner(Runner):
         agents: Any = None,
         saved: Run | None = None,
     ) -> None:
-        settings, self.size = stack_settings(loops), len(seed)
-        shapes = run_shapes(settings, recorder, key)
+        stacked, self.size = stack_loops(loops), len(seed)
+        shapes = run_shapes(stacked, recorder, key)
         self.layout = choose_layout(self.size, loops[0], shapes.loop)
-        self.shared = jax.device_put((settings, recorder), self._place(jax.P()))
+        self.shared = jax.device_put((stacked, recorder), self._place(jax.P()))
         self.pool = ThreadPoolExecutor(max(2, self.layout.threads))
         self.setting, mesh = self._split(setting.astype(np.int32)), self.layout.mesh
         if saved is None:

@@ -1,8 +1,6 @@
 """Training many settings at once."""
 
-import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,20 +14,19 @@ from jsarsa.training.budget import Budget
 from jsarsa.training.checkpoints import Checkpoint
 from jsarsa.training.datasets import dataset
 from jsarsa.training.driver import execute
-from jsarsa.training.evaluation import evaluate
-from jsarsa.training.job import MAX_RUNS, Job, Outcome, make_budget, make_loop, warn_of_failures
+from jsarsa.training.evaluation import evaluate, warn_of_cuts
+from jsarsa.training.job import MAX_RUNS, Job, make_budget, make_loop
 from jsarsa.training.layout import bytes_of
-from jsarsa.training.points import at_point, label
+from jsarsa.training.paths import at_point
+from jsarsa.training.points import Settings, labelled_points
 from jsarsa.training.progress import progress_bar
+from jsarsa.training.snapshot import Snapshot, warn_of_failures
 
 if TYPE_CHECKING:
     import xarray
 
 PART_BYTES = 2**29
 """The runs that are under way at one time hold no more than this."""
-MAX_SETTINGS = 10**6
-
-Settings = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Any]]
 
 
 def sweep(
@@ -64,7 +61,7 @@ def sweep(
         `point`; then `run`; then `episode` or `step`.
     """
     runs = check_count("runs", runs)
-    points, axes, coordinates = _points(settings)
+    points, axes, coordinates = labelled_points(settings)
     total = check_count("settings × runs", len(points) * runs, high=MAX_RUNS)
     loops = [make_loop(*at_point(agent, env, point), num_envs) for point in points]
     budget = make_budget(loops[0], steps, episodes, window, max_steps)
@@ -84,42 +81,8 @@ def sweep(
                     columns[name] = np.empty((total, *values.shape[1:]), values.dtype)
                 columns[name][rows] = values
     warn_of_failures(columns["diverged"], columns["cut"])
+    warn_of_cuts(columns.pop("cut episodes", np.zeros(0)))
     return dataset(columns, axes | {"run": runs}, coordinates, budget)
-
-
-def expand(settings: Settings) -> list[dict[str, Any]]:
-    """Return every point, in the order of the dataset's axes."""
-    if not isinstance(settings, Mapping):
-        points = [dict(point) for point in settings]
-        if not points or any(point.keys() != points[0].keys() for point in points):
-            raise ValueError(
-                "a list of points must not be empty, and each must name the same paths"
-            )
-        return points
-    for name, values in settings.items():
-        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
-            raise ValueError(f"{name} needs a list of values to try, got {values!r}")
-    check_count("the grid's size", math.prod(map(len, settings.values())), high=MAX_SETTINGS)
-    return [dict(zip(settings, row, strict=True)) for row in itertools.product(*settings.values())]
-
-
-def _labels(values: Sequence[Any]) -> np.ndarray:
-    labels = [label(value.item() if isinstance(value, jax.Array) else value) for value in values]
-    return np.array(labels, str if any(isinstance(one, str | bool) for one in labels) else None)
-
-
-def _points(settings: Settings) -> tuple[list[dict[str, Any]], dict[str, int], dict[str, Any]]:
-    points = expand(settings)
-    if not isinstance(settings, Mapping):
-        columns = {
-            name: ("point", _labels([point[name] for point in points])) for name in points[0]
-        }
-        return points, {"point": len(points)}, columns
-    coordinates = {name: _labels(values) for name, values in settings.items()}
-    for name, labels in coordinates.items():
-        if len(set(labels.tolist())) < len(labels):
-            raise ValueError(f"{name} lists a value twice: {labels.tolist()}")
-    return points, {name: len(labels) for name, labels in coordinates.items()}, coordinates
 
 
 def _parts(
@@ -147,8 +110,9 @@ def _parts(
             yield Job(group, key, setting, seed, budget), np.array(indices)[setting] * runs + seed
 
 
-def _columns(outcome: Outcome, evaluate_episodes: int | None) -> dict[str, np.ndarray]:
-    columns = outcome.curves | {"diverged": outcome.diverged, "cut": outcome.cut}
+def _columns(snapshot: Snapshot, evaluate_episodes: int | None) -> dict[str, np.ndarray]:
+    columns = snapshot.curves | {"diverged": snapshot.diverged, "cut": snapshot.cut}
     if evaluate_episodes is not None:
-        columns["evaluation"] = evaluate(outcome, outcome.job.key, evaluate_episodes).mean(1)
+        returns, cut = evaluate(snapshot, snapshot.job.key, evaluate_episodes)
+        columns |= {"evaluation": returns.mean(1), "cut episodes": cut}
     return columns

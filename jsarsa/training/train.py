@@ -13,10 +13,11 @@ from jsarsa.core.checks import check_count, check_key, check_number
 from jsarsa.training.archive import fill, named, to_numpy
 from jsarsa.training.checkpoints import Checkpoint
 from jsarsa.training.driver import Hook, execute
-from jsarsa.training.evaluation import evaluation_hook
-from jsarsa.training.job import MAX_RUNS, Job, make_budget, make_loop, warn_of_failures
+from jsarsa.training.evaluation import evaluation_hook, warn_of_cuts
+from jsarsa.training.job import MAX_RUNS, Job, make_budget, make_loop
 from jsarsa.training.progress import progress_bar
 from jsarsa.training.result import Result
+from jsarsa.training.snapshot import warn_of_failures
 
 
 def train(
@@ -64,7 +65,7 @@ def train(
         checkpoint_seconds: The time between checkpoints.
         progress: Show a bar in a terminal or notebook.
     """
-    earlier = start._outcome.runs.loop if isinstance(start, Result) else None
+    earlier = start._snapshot.runs.loop if isinstance(start, Result) else None
     learned = start if earlier is None else earlier.agent
     if learned is not None and not hasattr(learned, "num_envs"):
         raise TypeError(f"start must be a Result or an agent's state, got {type(start).__name__}")
@@ -81,16 +82,20 @@ def train(
         states = _matched(learned, job.shapes.loop.agent, runs)
         job = dataclasses.replace(_with_runs(job, len(jax.tree.leaves(states)[0])), agents=states)
 
-    hooks = [] if evaluate_every is None else [evaluation_hook(evaluate_every, evaluate_episodes)]
+    hooks: list[Hook] = []
+    cuts: list[np.ndarray] = []
+    if evaluate_every is not None:
+        hooks.append(evaluation_hook(evaluate_every, evaluate_episodes, cuts))
     if callback is not None:
         usual = 10_000 if budget.episodes else int(budget.ends[0]) * budget.num_envs
         every = usual if callback_every is None else check_count("callback_every", callback_every)
-        hooks.append(Hook(every, lambda outcome: callback(Result(outcome))))
+        hooks.append(Hook(every, lambda snapshot: callback(Result(snapshot))))
     seconds = check_number("checkpoint_seconds", checkpoint_seconds, 0)
     file = None if checkpoint is None else Checkpoint(checkpoint, job.describe(), seconds)
     with progress_bar(progress) as show:
         result = Result(execute(job, hooks, file, show))
     warn_of_failures(result.diverged, result.cut)
+    warn_of_cuts(np.array(cuts))
     return result
 
 

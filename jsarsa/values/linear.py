@@ -11,8 +11,8 @@ from jax import Array
 
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import both, each, select
-from jsarsa.core.checks import checked, number, part
 from jsarsa.core.compiler import in_turn, stored
+from jsarsa.core.fields import checked, number, part
 from jsarsa.core.indexing import clamped, put, take
 from jsarsa.core.module import Module, Number, PyTree, derived
 from jsarsa.core.spec import Spec, check_size, in_range

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.core.checks import choice, count, counts, flag, number
+from jsarsa.core.fields import choice, count, counts, flag, number
 from jsarsa.core.module import Module, Number, PyTree, static
 from jsarsa.core.spec import Box, Spec
 

@@ -8,7 +8,7 @@ import optax
 from jax import Array
 
 from jsarsa.core.batching import select
-from jsarsa.core.checks import number, part
+from jsarsa.core.fields import number, part
 from jsarsa.core.module import Number, PyTree, static
 from jsarsa.core.spec import Spec
 from jsarsa.values.base import Q

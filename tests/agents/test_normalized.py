@@ -36,3 +36,9 @@ def test_returns_stay_in_the_environments_units_and_evaluation_freezes_statistic
     jsarsa.save(tmp_path / "agent.npz", result.state)
     result.evaluate(KEY, episodes=2)
     assert_same_bits(jsarsa.load(tmp_path / "agent.npz", agent, env.spec), result.state)
+
+
+def test_a_normalized_table_has_the_same_bits_alone_and_among_others():
+    agent, env = jsarsa.Normalized(sarsa(discount=0.97)), jsarsa.envs.CliffWalking(slip=0.1)
+    alone, many = (jsarsa.train(agent, env, KEY, steps=3000, num_envs=6, runs=n) for n in (1, 40))
+    np.testing.assert_array_equal(alone.q_values()[0], many.q_values()[0])

@@ -6,16 +6,14 @@ import filelock
 import pytest
 import xarray as xr
 
-from jsarsa.cli import commands
+from jsarsa.cli import actions, commands
 
 
 @pytest.fixture
 def cli(capsys, monkeypatch, tmp_path):
     """Run the command in a scratch folder; return what it prints, having checked its status."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        commands, "_prepare", lambda distributed: None
-    )  # No cache in the home folder.
+    monkeypatch.setattr(actions, "_prepare", lambda distributed: None)  # No cache at home.
 
     def call(line, *more, status=0):
         with pytest.raises(SystemExit) as stop:
@@ -119,3 +117,8 @@ def test_whole_parts_can_be_swept_on_a_grid_world(cli):
     swept = 'sweep.q=[{type="Table", step_size=0.2}, {type="Table", step_size=0.4}]'
     rows = json.loads(cli("run gridworld --json --set runs=2 --set steps=2000 --set", swept))
     assert [row["q"] for row in rows] == ["Table(step_size=0.2)", "Table(step_size=0.4)"]
+
+
+def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", None)
+    assert 'pip install "jsarsa[gymnasium]"' in cli("run taxi", status=1)

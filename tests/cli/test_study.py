@@ -7,10 +7,11 @@ import optax
 import pytest
 import tomli_w
 
-from jsarsa.cli.study import Study, override, presets, read_source
-from jsarsa.training.checkpoints import describe
-from jsarsa.training.points import at_point
-from jsarsa.training.sweep import expand
+from jsarsa.cli.sources import override, presets, read_source
+from jsarsa.cli.study import Study
+from jsarsa.training.description import describe
+from jsarsa.training.paths import at_point
+from jsarsa.training.points import expand
 
 FILE = """[env]
 type = "CliffWalking"

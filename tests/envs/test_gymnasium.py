@@ -159,3 +159,29 @@ def test_a_compiled_agent_earns_the_same_in_gymnasiums_own_frozen_lake():
         theirs.append(reward)
     assert ours.mean() > 0.5
     assert abs(ours.mean() - np.mean(theirs)) < 4 * ours.std() * np.sqrt(1 / 400 + 1 / 4000)
+
+
+def test_a_checkpoint_knows_a_host_environments_options(tmp_path):
+    def resume(slippery):
+        env = envs.from_gymnasium("FrozenLake-v1", is_slippery=slippery, compile=False)
+        return jsarsa.train(sarsa(), env, KEY, steps=8, checkpoint=tmp_path / "run.npz")
+
+    resume(True)
+    with pytest.raises(ValueError, match=r"env.options.is_slippery"):
+        resume(False)
+
+
+def test_copies_are_closed_when_a_reset_fails():
+    closed = []
+
+    class Broken(gymnasium.Wrapper):
+        def reset(self, **options):
+            raise OSError("no simulator")
+
+        def close(self):
+            closed.append(self)
+
+    env = envs.from_gymnasium(lambda: Broken(gymnasium.make("FrozenLake-v1")))
+    with pytest.raises(OSError, match="no simulator"):
+        jsarsa.train(sarsa(), env, KEY, steps=8, runs=3)
+    assert len(closed) == 1 + 3

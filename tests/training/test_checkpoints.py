@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 import jsarsa
@@ -176,3 +177,20 @@ def test_an_environment_that_keeps_a_key_resumes(tmp_path):
     call = partial(train, sarsa(), KeyKeeper(), KEY, steps=100)
     call(checkpoint=tmp_path / "run.npz", callback=lambda _: True, callback_every=37)
     assert_same_result(call(checkpoint=tmp_path / "run.npz"), call())
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda rate: optax.adam(rate), r"optimizer.* holding -?0.25"),
+        (lambda rate: partial(optax.adam, b1=rate), r'optimizer.b1 = "0.25", and this has "0.5"'),
+    ],
+)
+def test_the_numbers_inside_an_optimizer_must_match(tmp_path, make, message):
+    def resume(rate):
+        agent = sarsa(jsarsa.Network(jsarsa.MLP(()), make(rate)))
+        return go(agent, checkpoint=tmp_path / "run.npz")
+
+    assert_same_bits(resume(0.25).state, resume(0.25).state)
+    with pytest.raises(ValueError, match=message):
+        resume(0.5)

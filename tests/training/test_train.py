@@ -237,3 +237,17 @@ def test_the_last_evaluation_of_episodes_does_not_depend_on_timing(monkeypatch):
 def test_bad_calls_are_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         train(sarsa(), CLIFF, **({"key": KEY} | options))
+
+
+def test_jobs_that_no_machine_could_hold_are_refused_at_once():
+    with pytest.raises(ValueError, match=r"100,000,000 runs .* the limit is 256 GiB"):
+        train(sarsa(), envs.CliffWalking(), KEY, steps=10, runs=10**8)
+    with pytest.raises(ValueError, match=r"traces of 4,000,000 environments .* limit"):
+        train(sarsa(credit=jsarsa.Traces()), envs.CliffWalking(), KEY, steps=1, num_envs=4 * 10**6)
+
+
+def test_evaluations_that_are_cut_give_one_warning():
+    env = envs.AccessControl()
+    with pytest.warns(RuntimeWarning, match="6 of 6 evaluation episodes") as caught:
+        train(sarsa(), env, KEY, steps=768, evaluate_every=256, evaluate_episodes=2)
+    assert len(caught) == 1

@@ -21,10 +21,10 @@ from jsarsa.core.batching import (
     zero_unless,
     zeros,
 )
-from jsarsa.core.checks import number
+from jsarsa.core.fields import number
 from jsarsa.core.indexing import clamped
 from jsarsa.core.module import Number, PyTree
-from jsarsa.core.spec import Spec
+from jsarsa.core.spec import Spec, check_size
 from jsarsa.values.base import Q
 from jsarsa.values.linear import Linear
 
@@ -67,6 +67,8 @@ class BackwardView(Credit):
             )
 
     def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> TraceMemory:
+        weights = sum(leaf.size for leaf in jax.tree.leaves(q_state.weights))
+        check_size(f"the traces of {num_envs:,} environments", num_envs * weights)
         memory = zeros((num_envs,), TraceMemory(q_state.weights, jnp.float32(0), jnp.float32(0)))
         if not q.sparse:
             return memory

@@ -2,8 +2,8 @@
 
 While a feature is inactive, a trace rule only scales its traces and adds a multiple of them to
 its weights, by the same factors for every feature. So it is enough to follow one unit of trace
-for each step of a window, and to stamp each feature with the step at which it was last brought
-up to date. Everything is settled when the window is full.
+for each step of a page, and to stamp each feature with the step at which it was last brought
+up to date. Everything is settled when the page is full.
 """
 
 import math
@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.credit.window import Units, Window
+from jsarsa.agents.credit.page import Page, Units
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import select, when
 from jsarsa.core.compiler import in_turn, stored
@@ -53,12 +53,12 @@ class Ledger(NamedTuple):
     """`trace` is `[features, num_envs, actions]`, flattened.
 
     A feature's traces, and its row of the flat `weights` that the methods take, are stored as
-    they were at the step of `window` in its `stamp`.
+    they were at the step of `page` in its `stamp`.
     """
 
     trace: Array
     stamp: Array
-    window: Window
+    page: Page
 
     def _stale(self, weights: Array, features: Array) -> tuple[Rows, Array]:
         rows, traces = (
@@ -71,18 +71,18 @@ class Ledger(NamedTuple):
     def read(self, weights: Array, features: Array) -> Rows:
         """Return some features' true weights and traces."""
         rows, stamp = self._stale(weights, features)
-        return rows.moved(self.window.since(stamp))
+        return rows.moved(self.page.since(stamp))
 
     @jax.named_scope("settle")
     def settled(self, weights: Array, due: Array | None = None) -> tuple[Array, "Ledger"]:
-        """Bring every feature up to date and open a new window, unless `due` is false."""
-        new, actions = Window.start(*self.window.blocks.left.shape), len(weights) // len(self.stamp)
-        earned, left = select(due, self.window.since_each(), new.steps).at(self.stamp)
+        """Bring every feature up to date and open a new page, unless `due` is false."""
+        new, actions = Page.start(*self.page.blocks.left.shape), len(weights) // len(self.stamp)
+        earned, left = select(due, self.page.since_each(), new.steps).at(self.stamp)
         # On the flat tables, so that both are updated in place.
         weights += _paid(self.trace.reshape(*earned.shape, actions), earned).ravel()
         trace = self.trace * jnp.repeat(in_turn(weights, left), actions)
-        stamp, window = select(due, (jnp.zeros_like(self.stamp), new), self[1:])
-        return weights, Ledger(trace, in_turn(trace, stamp), window)
+        stamp, page = select(due, (jnp.zeros_like(self.stamp), new), self[1:])
+        return weights, Ledger(trace, in_turn(trace, stamp), page)
 
     def update(
         self, weights: Array, effect: Effect, valid: Array | None, *, distinct: bool
@@ -92,7 +92,7 @@ class Ledger(NamedTuple):
             effect.features.ravel(),
             stored(Units(effect.gain[None], effect.decay[None])),
         )
-        now = jnp.broadcast_to(self.window.now + 1, features.shape)
+        now = jnp.broadcast_to(self.page.now + 1, features.shape)
         current = self.read(weights, features).moved(change), now
         rows, stamp = select(valid, current, self._stale(weights, features))
 
@@ -107,8 +107,8 @@ class Ledger(NamedTuple):
         weights = write(weights, features, rows.weights, effect.to_weights)
         trace = write(self.trace, in_turn(weights, features), rows.traces, to_traces)
         stamp = put("set", self.stamp, in_turn(trace, features), stamp)
-        book = Ledger(trace, stamp, self.window.advance(change, valid))
-        full = book.window.is_full
+        book = Ledger(trace, stamp, self.page.advance(change, valid))
+        full = book.page.is_full
         return when(full, lambda pair: pair[1].settled(pair[0], full), (weights, book))
 
 
@@ -116,4 +116,4 @@ def start(features: int, actions: int, num_envs: int) -> Ledger:
     # A step costs about blocks + weights / blocks, in equal parts at this size.
     blocks = 2 ** max(3, round(math.log2(math.sqrt(features * actions) / 2)))
     trace = jnp.zeros(features * num_envs * actions, jnp.float32)
-    return Ledger(trace, jnp.zeros(features, jnp.int32), Window.start(blocks, num_envs))
+    return Ledger(trace, jnp.zeros(features, jnp.int32), Page.start(blocks, num_envs))

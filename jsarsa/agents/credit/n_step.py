@@ -9,7 +9,7 @@ from jax import Array
 from jsarsa.agents.credit.base import Credit, Step, learn_returns
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import both, in_any_run, or_true, select, zeros
-from jsarsa.core.checks import count
+from jsarsa.core.fields import count
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Spec
 from jsarsa.values.base import Q

@@ -9,7 +9,7 @@ from jax import Array
 from jsarsa.agents.credit.backward import BackwardView, TraceMemory
 from jsarsa.agents.credit.base import Step
 from jsarsa.core.arithmetic import times
-from jsarsa.core.checks import choice
+from jsarsa.core.fields import choice
 from jsarsa.core.module import PyTree
 from jsarsa.values.base import Q
 from jsarsa.values.linear import Linear

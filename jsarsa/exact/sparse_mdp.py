@@ -13,7 +13,7 @@ class NoFiniteAnswer(ValueError):
     pass
 
 
-class Model:
+class SparseMDP:
     """`goes_on[s * actions + a, s']` is the chance of reaching s' without terminating."""
 
     def __init__(self, outcomes: Outcomes) -> None:

@@ -1,6 +1,6 @@
-"""What has become of a unit of trace that was set at any step of a window.
+"""What has become of a unit of trace that was set at any step of a page of the ledger.
 
-A step scales every such unit alike. Doing that to each would cost the window's length, so steps
+A step scales every such unit alike. Doing that to each would cost the page's length, so steps
 are grouped in blocks: a step's unit is followed to the end of its block, and from there on one
 unit stands for the whole block.
 """
@@ -43,8 +43,8 @@ class Units(NamedTuple):
         return Units(jnp.where(new, 0, self.earned), jnp.where(new, 1, self.left))
 
 
-class Window(NamedTuple):
-    """The units of a window of steps.
+class Page(NamedTuple):
+    """The units of a page of steps.
 
     Attributes:
         steps: Each step's unit, up to the end of its block.
@@ -59,7 +59,7 @@ class Window(NamedTuple):
     now: Array
 
     @classmethod
-    def start(cls, blocks: int, num_envs: int) -> "Window":
+    def start(cls, blocks: int, num_envs: int) -> "Page":
         steps, latest = Units.new(blocks * BLOCK, num_envs), Units.new(BLOCK, num_envs)
         return cls(steps, latest, Units.new(blocks, num_envs), jnp.int32(0))
 
@@ -73,7 +73,7 @@ class Window(NamedTuple):
     def since_each(self) -> Units:
         return self.steps.then(Units(*(jnp.repeat(part, BLOCK, axis=0) for part in self.blocks)))
 
-    def advance(self, change: Units, valid: Array | None) -> "Window":
+    def advance(self, change: Units, valid: Array | None) -> "Page":
         """Take a step whose effect on one unit is `change`."""
         now = self.now + 1
         latest = self.latest.then(change).renewed(now & (BLOCK - 1))
@@ -84,4 +84,4 @@ class Window(NamedTuple):
         def write(steps: Array, latest: Array) -> Array:
             return put("set", steps.ravel(), now >> BLOCK_BITS, latest.ravel()).reshape(steps.shape)
 
-        return Window(jax.tree.map(write, self.steps, latest), latest, blocks, now)
+        return Page(jax.tree.map(write, self.steps, latest), latest, blocks, now)

@@ -1,0 +1,76 @@
+"""Where a study's settings come from: presets, files, maps and `--set`."""
+
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from jsarsa.cli.study import SECTIONS, TRAIN_OPTIONS
+from jsarsa.core.names import matching, suggestion
+from jsarsa.core.text import read_text
+from jsarsa.envs.grids import GridWorld
+from jsarsa.envs.maps import MAX_MAP_CHARACTERS
+
+MAP_STEPS_PER_CELL = 20_000
+
+
+def presets() -> dict[str, str]:
+    """Return the text of each preset, by name."""
+    files = sorted((resources.files("jsarsa.cli") / "presets").iterdir(), key=lambda f: f.name[:-5])
+    return {file.name.removesuffix(".toml"): file.read_text("utf-8") for file in files}
+
+
+def preset(name: str) -> str:
+    known = presets()
+    if (found := matching(name, known)) is None:
+        raise ValueError(f"{name!r} is neither a file nor a preset; {suggestion(name, known)}")
+    return known[found]
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, 2 * MAX_MAP_CHARACTERS))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def read_source(source: str) -> dict[str, Any]:
+    """Return the settings of an experiment file, of a text map, or of a preset."""
+    path = Path(source)
+    if not path.is_file():
+        return tomllib.loads(preset(source))
+    if path.suffix.lower() == ".toml":
+        return read_toml(path)
+    grid, settings = GridWorld.from_file(path), tomllib.loads(preset("maze"))
+    settings["description"] = path.name
+    settings["env"] = {"type": "GridWorld.from_file", "path": path.name}
+    # Starting above every return makes the agent try everything.
+    settings["agent"]["q"]["initial"] = max(0.0, float(grid.outcomes.reward.max()))
+    settings["train"]["steps"] = MAP_STEPS_PER_CELL * min(max(grid.cells.size, 50), 50_000)
+    return settings
+
+
+def override(settings: dict[str, Any], assignment: str) -> None:
+    """Apply one `path=value`. A path starts in the agent unless it names a section."""
+    path, equals, text = (part.strip() for part in assignment.partition("="))
+    if not (path and equals):
+        raise ValueError(f"--set takes path=value, such as q.step_size=0.2; got {assignment!r}")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+    *outer, last = path.split(".")
+    if not matching([*outer, last][0], SECTIONS):
+        outer.insert(0, "train" if matching(path, TRAIN_OPTIONS) else "agent")
+    if outer and outer[0].lower() == "sweep":
+        outer, last = outer[:1], path.partition(".")[2]
+    table = settings
+    for name in outer:
+        name = matching(name, table) or name
+        if isinstance(table.setdefault(name, {}), str):
+            table[name] = {"type": table[name]}
+        if not isinstance(table := table[name], dict):
+            raise ValueError(f"--set {path}: {name} is {table!r}, which has no settings inside it")
+    if rival := {"steps": "episodes", "episodes": "steps"}.get(last.lower()):
+        table.pop(matching(rival, table), None)  # type: ignore[arg-type]
+    table[matching(last, table) or last] = value

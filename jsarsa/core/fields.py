@@ -1,0 +1,88 @@
+"""Fields that check their values at construction."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import MISSING
+from typing import Any
+
+import numpy as np
+
+from jsarsa.core.checks import check_count, check_number, check_type
+from jsarsa.core.module import Module
+
+
+class Varying(Module):
+    """A number that changes in time, and whose extremes can be checked."""
+
+    def extremes(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+
+def checked(default: Any, check: Callable[[str, Any], Any], **traits: bool) -> Any:
+    """Declare a field that passes through `check(label, value)`; a default of None is allowed."""
+
+    def optional(label: str, value: Any) -> Any:
+        return None if value is None else check(label, value)
+
+    metadata = {"check": optional if default is None else check, **traits}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def number(
+    default: Any = MISSING,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    open: bool = False,
+    schedule: bool = False,
+    also: tuple[type, ...] = (),
+) -> Any:
+    """Declare a numeric leaf, which may be a schedule or one of the classes in `also`."""
+
+    def check(label: str, value: Any) -> Any:
+        if isinstance(value, also):
+            return value
+        if schedule and isinstance(value, Varying):
+            for extreme in value.extremes():
+                check_number(label, extreme, low, high, open=open)
+            return value
+        return check_number(label, value, low, high, open=open)
+
+    return checked(default, check)
+
+
+def count(default: Any = MISSING, low: int = 1, high: float = math.inf) -> Any:
+    """Declare a static size."""
+    return checked(default, lambda label, value: check_count(label, value, low, high), static=True)
+
+
+def counts(default: Any = MISSING) -> Any:
+    """Declare a static tuple of sizes."""
+
+    def check(label: str, value: Any) -> tuple[int, ...]:
+        return tuple(check_count(label, size) for size in np.atleast_1d(value).tolist())
+
+    return checked(default, check, static=True)
+
+
+def choice(default: Any, *others: Any) -> Any:
+    """Declare a static field that takes one of a few values; names match in any letter case."""
+
+    def check(label: str, value: Any) -> Any:
+        wanted = value.lower() if isinstance(value, str) else value
+        for option in (default, *others):
+            if option == wanted:
+                return option
+        raise ValueError(f"{label} must be one of {(default, *others)}, got {value!r}")
+
+    return checked(default, check, static=True)
+
+
+def flag(default: bool) -> Any:
+    return choice(default, not default)
+
+
+def part(kind: type, default: Any = MISSING) -> Any:
+    """Declare a field that holds another configured object."""
+    return checked(default, lambda label, value: check_type(label, value, kind), part=True)

@@ -1,0 +1,62 @@
+"""The interface of environments that are stepped in Python."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jsarsa.core.module import PyTree
+from jsarsa.core.spec import Spec
+from jsarsa.core.types import TimeStep
+
+
+class HostStep(NamedTuple):
+    """One step of every copy of a host environment, as NumPy arrays.
+
+    Attributes:
+        outcome: What the actions led to, with true last observations.
+        obs: Where each copy now stands, after any reset.
+        mask: The legal actions there.
+        real: False for the dummy step with which some vector environments reset. None
+            where there are no such steps.
+    """
+
+    outcome: TimeStep
+    obs: PyTree
+    mask: Any
+    real: Any
+
+
+class HostCopies:
+    """Open copies of a host environment, stepped together."""
+
+    def reset(self, seeds: list[int]) -> HostStep:
+        raise NotImplementedError
+
+    def step(self, actions: np.ndarray) -> HostStep:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+class HostEnvironment:
+    """A task that is stepped in Python, while acting and learning stay compiled."""
+
+    spec: Spec
+    description: str
+    options: dict[str, Any]
+    """The arguments that it was made with, where those are known."""
+    masked: bool
+    width: int
+    """The copies that one instance steps at once: 1, or a vector environment's size."""
+
+    def open(self, copies: int) -> HostCopies:
+        raise NotImplementedError
+
+    def limited(self, steps: int) -> "HostEnvironment":
+        """Return the environment with episodes truncated at `steps`, where that is possible."""
+        raise NotImplementedError
+
+    def wrap_policy(self, policy: Any) -> Any:
+        """Adapt `policy(key, obs, mask)` to the environment's own observations and actions."""
+        raise NotImplementedError

@@ -1,0 +1,14 @@
+"""Reading the text files that users write."""
+
+from os import PathLike
+
+
+def read_text(path: str | PathLike[str], limit: int) -> str:
+    with open(path, encoding="utf-8-sig") as file:
+        try:
+            text = file.read(limit + 1)
+        except UnicodeDecodeError:
+            raise ValueError("the file is not UTF-8 text; save it with that encoding") from None
+    if len(text) > limit:
+        raise ValueError(f"the file is longer than the limit of {limit:,} characters")
+    return text

@@ -1,0 +1,68 @@
+"""The base of features over a box of real numbers."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsarsa.core.fields import checked
+from jsarsa.core.module import PyTree
+from jsarsa.core.spec import Spec, check_size
+from jsarsa.values.features import Features
+
+
+def _check_bound(label: str, value: Any) -> tuple[float, ...]:
+    bound = np.ravel(value)
+    if bound.dtype.kind not in "iuf" or not np.isfinite(bound).all():
+        raise ValueError(f"{label} must be finite numbers, got {value!r}")
+    return tuple(bound.astype(float).tolist())
+
+
+class BoundedFeatures(Features):
+    """Features over a box: `low` to `high` if given, else the spec's. Values outside it clip."""
+
+    _: KW_ONLY
+    low: Any = checked(None, _check_bound, static=True)
+    high: Any = checked(None, _check_bound, static=True)
+
+    def bounds(self, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
+        name = type(self).__name__
+        declared = np.concatenate([space.bounds for space in spec.spaces], axis=1)
+        for row, given in zip(declared, (self.low, self.high), strict=True):
+            if given is not None:
+                row[:] = per_dimension(f"{name}: each bound", given, len(row))
+        low, high = declared
+        if (bad := np.flatnonzero(~np.isfinite(high - low) | (high <= low))).size:
+            raise ValueError(
+                f"{name}: dimension {bad[0]} runs from {low[bad[0]]:g} to {high[bad[0]]:g}; "
+                "give finite bounds with low= and high="
+            )
+        return low, high
+
+    def dimensions(self, spec: Spec) -> int:
+        return len(self.bounds(spec)[0])
+
+    def unit(self, obs: PyTree, spec: Spec) -> Array:
+        """Return the observation as a point in the unit cube."""
+        low, high = self.bounds(spec)
+        shifted = as_vector(obs) - low.astype(np.float32)
+        return jnp.clip(shifted / (high - low).astype(np.float32), 0, 1)
+
+    def lattice(self, points: int, spec: Spec) -> np.ndarray:
+        """Return every vector of integers below `points`, one a row."""
+        dimensions = self.dimensions(spec)
+        check_size(type(self).__name__, points**dimensions * dimensions)
+        return np.indices((points,) * dimensions, np.float32).reshape(dimensions, -1).T
+
+
+def as_vector(obs: PyTree) -> Array:
+    return jnp.concatenate([leaf.astype(jnp.float32).ravel() for leaf in jax.tree.leaves(obs)])
+
+
+def per_dimension(label: str, values: tuple[Any, ...], dimensions: int) -> np.ndarray:
+    if len(values) not in (1, dimensions):
+        raise ValueError(f"{label} needs 1 or {dimensions} numbers, got {len(values)}")
+    return np.broadcast_to(values, dimensions)

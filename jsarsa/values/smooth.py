@@ -1,0 +1,42 @@
+"""Dense features that vary smoothly."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsarsa.core.fields import count, flag, number
+from jsarsa.core.module import Number, PyTree
+from jsarsa.core.spec import Spec
+from jsarsa.core.trigonometry import cos
+from jsarsa.values.bounded import BoundedFeatures
+
+
+class Fourier(BoundedFeatures):
+    """cos(π c · s) for every integer vector c up to `order` (Konidaris et al. 2011).
+
+    Feature c learns at the step size divided by ‖c‖, unless `scale_steps` is false.
+    """
+
+    order: int = count(3)
+    scale_steps: bool = flag(True)
+
+    def __call__(self, obs: PyTree, spec: Spec) -> Array:
+        return cos(math.pi * (self.lattice(self.order + 1, spec) @ self.unit(obs, spec)))
+
+    def step_scales(self, spec: Spec) -> Array | None:
+        norms = np.linalg.norm(self.lattice(self.order + 1, spec), axis=1)
+        return jnp.asarray(1 / np.maximum(norms, 1)) if self.scale_steps else None
+
+
+class RBF(BoundedFeatures):
+    """Gaussians on a grid of `centers` a dimension, with σ equal to `width` grid spacings."""
+
+    centers: int = count(8, low=2)
+    width: Number = number(1.0, 0, open=True)
+
+    def __call__(self, obs: PyTree, spec: Spec) -> Array:
+        point = self.unit(obs, spec)[None] * (self.centers - 1)
+        distance = (point - self.lattice(self.centers, spec)) / self.width
+        return jnp.exp(-0.5 * (distance**2).sum(axis=1))
