@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import field
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -19,6 +20,7 @@ from jsarsa.core.types import TimeStep
 from jsarsa.training.interaction import Episode, StepLog, absorb, act, choose
 
 T = TypeVar("T")
+LONGEST_STRETCH = 128
 
 
 class Draws(NamedTuple):
@@ -78,11 +80,16 @@ class Loop(Module):
         """
         batches = -(-check_count("steps", steps) // self.num_envs)
 
-        def advance(state: LoopState, draws: Draws) -> tuple[LoopState, StepLog]:
-            return self._step(state, draws, None)
+        # In stretches, as XLA makes one kernel only of a loop whose draws and log are small.
+        size = max(n for n in range(1, LONGEST_STRETCH + 1) if batches % n == 0)
 
-        state, log = jax.lax.scan(advance, state, Draws.ahead(state.stream, batches))
-        return state._replace(stream=state.stream.advance(batches)), log
+        def stretch(state: LoopState, _: None) -> tuple[LoopState, StepLog]:
+            advance = partial(self._step, valid=None)
+            state, log = jax.lax.scan(advance, state, Draws.ahead(state.stream, size))
+            return state._replace(stream=state.stream.advance(size)), log
+
+        state, log = jax.lax.scan(stretch, state, length=batches // size)
+        return state, jax.tree.map(lambda leaf: leaf.reshape(batches, self.num_envs), log)
 
     @property
     def _acts_across_resets(self) -> bool:
