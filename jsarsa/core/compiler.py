@@ -32,10 +32,11 @@ def stored(array: T) -> T:
 def alone(function: Callable[..., Array], *arrays: Array) -> Array:
     """Return `function(*arrays)`, as a call of its own if one of them is large.
 
+    Older compilers then read a table just once, where a second, later read would make them copy it.
     Not for writes to a table that the step also reads: XLA would copy it.
     """
     large = max(array.nbytes for array in arrays) >= KERNEL_BYTES / 4  # Several can meet.
-    if large and WHOLE_LOOPS and on_cpu():
+    if large and on_cpu():
         with set_xla_metadata(inlineable="false"):
             return jax.jit(function)(*arrays)
     return function(*arrays)

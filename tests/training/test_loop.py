@@ -137,6 +137,14 @@ def test_a_compiled_sparse_step_holds_no_copy_of_the_table(parts, num_envs, runs
     assert all(size % 10_007 for size in sizes_copied_in_a_step(text))
 
 
+def test_a_users_own_jit_holds_no_copy_of_a_large_table():
+    loop = Loop(sarsa(), corridor(10_007, time_limit=500))
+    program = jax.jit(lambda loop: loop.run(loop.init(KEY), 100)).lower(loop).compile()
+    sizes = list(sizes_copied_in_a_step(program.as_text()))
+    assert sizes
+    assert all(size % 10_007 for size in sizes)
+
+
 def test_a_compiled_step_holds_no_copy_of_the_episode_log():
     with opened(sarsa(), corridor(5), 1, 64, Budget.of_episodes(4000, 1, 10**6)) as runner:
         sizes = list(sizes_copied_in_a_step(runner.program.result().as_text()))
