@@ -1,4 +1,7 @@
-"""A deep run that is killed half-way, resumed, and exported for use without jsarsa."""
+"""A deep run that is killed half-way, resumed, and exported for use without jsarsa.
+
+It needs `pip install gymnasium flatbuffers`; JAX serializes its exports with the latter.
+"""
 
 import os
 import signal
@@ -33,6 +36,7 @@ if sys.argv[1:] == ["doomed"]:
         callback_every=STEPS // 2,
         callback=lambda _: os.kill(os.getpid(), signal.SIGKILL),
     )
+    sys.exit()  # Reached only if an earlier run has already finished.
 subprocess.run([sys.executable, __file__, "doomed"], check=False)
 result = train()  # The same call picks up from the checkpoint.
 
@@ -41,10 +45,8 @@ Path("policy.bin").write_bytes(
     jax.export.export(policy)(key, result.env.spec.example()).serialize()
 )
 
-exported, env = (
-    jax.jit(jax.export.deserialize(bytearray(Path("policy.bin").read_bytes())).call),
-    gymnasium.make("CartPole-v1"),
-)
+exported = jax.jit(jax.export.deserialize(bytearray(Path("policy.bin").read_bytes())).call)
+env = gymnasium.make("CartPole-v1")
 obs, ended, steps_balanced = env.reset(seed=0)[0], [False], 0
 while not any(ended):
     obs, _, *ended, _ = env.step(int(exported(key, obs)))

@@ -24,6 +24,8 @@ TRAIN_OPTIONS = (
     *("episodes", "steps", "runs", "num_envs", "window", "max_steps"),
     *("evaluate_every", "evaluate_episodes", "checkpoint_seconds"),
 )
+EVALUATED_EPISODES = 2000
+"""Enough for a setting's mean. With many runs, more would cost more than the training."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +53,9 @@ class Study:
         env, env_table = builder.build(_with_map_text(given["env"], folder), "env")
         agent, agent_table = builder.build(given["agent"], "agent", "Sarsa")
         check_type("agent", agent, Agent)
-        options = {"runs": 1, "evaluate_episodes": 100} | canonical(
-            given["train"], TRAIN_OPTIONS, "[train]"
-        )
+        options = {"runs": 1} | canonical(given["train"], TRAIN_OPTIONS, "[train]")
+        share = EVALUATED_EPISODES // check_count("runs", options["runs"])
+        options.setdefault("evaluate_episodes", min(max(share, 1), 100))
         resolved = {
             "description": str(given.get("description", "")),
             "seed": check_count("seed", given.get("seed", 0), 0, 2**31 - 1),
@@ -73,7 +75,7 @@ def _check_point(agent: Agent, env: Any, options: Mapping[str, Any]) -> None:
     """Raise now what training would, so that a faulty study leaves no folder behind."""
     loop = make_loop(agent, env, options.get("num_envs"))
     make_budget(loop, *map(options.get, ("steps", "episodes", "window", "max_steps")))
-    for name in ("runs", "evaluate_episodes", "evaluate_every"):
+    for name in ("evaluate_episodes", "evaluate_every"):
         check_count(name, options.get(name, 1))
     _first_state.eval_shape(loop)
 

@@ -28,9 +28,13 @@ def show(data: xr.Dataset, grid: GridWorld | None, console: Console) -> None:
     }
     failures = [name for name in ("diverged", "cut") if frame[name].any()]
     leading = [*frame.columns[: frame.columns.get_loc("runs")], *failures]
-    table = Table(box=box.SIMPLE_HEAD, caption=f"{data.sizes['run']:,} runs; 95% intervals")
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        padding=(0, 0, 0, 1),
+        caption=f"{data.sizes['run']:,} runs; 95% intervals",
+    )
     for title in (*leading, *titles.values()):
-        table.add_column(printable(title), overflow="fold")
+        table.add_column(printable(str(title).replace(".", ".\n")), overflow="fold")
     shown = frame if len(frame) <= MAX_PRINTED_ROWS else frame.nlargest(MAX_PRINTED_ROWS, "mean")
     for row in shown.to_dict("records"):
         cells = (_interval(row[name], row[f"{name}_high"]) for name in titles)
