@@ -76,7 +76,7 @@ def test_a_bias_free_mlp_with_no_hidden_layer_is_a_table_too(seed):
 @pytest.mark.parametrize("kind", ["accumulating", "replacing", "clearing", "true online"])
 @given(seeds, fractions)
 def test_lazy_traces_equal_dense_ones(target, kind, num_envs, seed, lambda_):
-    """Over more than two windows, with environments that collide and that sit steps out."""
+    """Over more than two pages, with environments that collide and that sit steps out."""
     credit = TrueOnline(lambda_) if kind == "true online" else Traces(lambda_, kind)
     agent = sarsa(
         jsarsa.Linear(jsarsa.TileCoding(4, 2), 0.01), 0.3, 0.9, target=target, credit=credit

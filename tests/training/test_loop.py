@@ -153,7 +153,7 @@ def test_a_compiled_step_holds_no_copy_of_the_episode_log():
 
 def sizes_copied_in_a_step(text):
     for computation in text.split("\n\n"):
-        # A window of lazy traces is settled in one dense pass, which is not a step.
+        # A page of lazy traces is settled in one dense pass, which is not a step.
         if not computation.lstrip().startswith("ENTRY") and "settle" not in computation:
             for shape in re.findall(r"= \w+\[([\d,]+)\]\S* copy\(", computation):
                 yield np.prod([int(size) for size in shape.split(",")])
