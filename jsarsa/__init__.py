@@ -17,17 +17,18 @@ from jsarsa.core.spec import Box, Discrete, Spec
 from jsarsa.core.types import AverageReward, TimeStep, Transition, UpdateInfo
 from jsarsa.exact.solve import expected_return, solve
 from jsarsa.policies import EpsilonGreedy, Fixed, Policy, Softmax
+from jsarsa.storage.saving import load, save
 from jsarsa.training.loop import Loop
 from jsarsa.training.points import random_points
 from jsarsa.training.result import Result
-from jsarsa.training.saving import load, save
 from jsarsa.training.sweep import sweep
 from jsarsa.training.train import train
 from jsarsa.values.base import Q
 from jsarsa.values.features import Active, FeatureFunction, Features
 from jsarsa.values.linear import Linear, Table, VisitCount
 from jsarsa.values.models import MLP, ConvNet, Model
-from jsarsa.values.network import Network, bounded_step
+from jsarsa.values.network import Network
+from jsarsa.values.optimizers import bounded_step
 from jsarsa.values.smooth import RBF, Fourier
 from jsarsa.values.tiles import TileCoding
 

@@ -4,6 +4,8 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+from jsarsa.cli import actions, commands
+
 os.environ["MPLBACKEND"] = "Agg"
 # Every test also checks that nothing relies on implicit promotion.
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -38,3 +40,19 @@ def compiles():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield seen
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Run the command in a scratch folder; return what it prints, having checked its status."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(actions, "_prepare", lambda distributed: None)  # No cache at home.
+
+    def call(line, *more, status=0):
+        with pytest.raises(SystemExit) as stop:
+            commands.main([*line.split(), *more])
+        out, error = capsys.readouterr()
+        assert stop.value.code == status, error
+        return error if status else out
+
+    return call

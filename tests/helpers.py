@@ -70,6 +70,30 @@ def corridor(length, **options):
     return envs.FiniteMDP(there % length, 1, -1, there == length, **options)
 
 
+def bandit(*prizes, **options):
+    """One state, whose actions each pay a prize and end the episode."""
+    return envs.FiniteMDP(np.zeros((1, len(prizes), 1), int), 1, [prizes], True, **options)
+
+
+class Scripted(envs.Environment):
+    """Episodes of three steps, in which `show(time, action)` gives a `TimeStep`'s arguments."""
+
+    show: object = jsarsa.static()
+    space: object = jsarsa.static(Discrete(2))
+    prize: float = 1.0
+
+    @property
+    def spec(self):
+        return Spec(self.space, 2)
+
+    def reset(self, key):
+        return jnp.int32(0), jsarsa.TimeStep(self.spec.example())
+
+    def step(self, key, time, action):
+        usual = {"obs": self.spec.example(), "reward": self.prize, "terminated": time == 2}
+        return time + 1, jsarsa.TimeStep(**usual | self.show(time, action))
+
+
 def assert_same_bits(first, second):
     chex.assert_trees_all_equal(jax.device_get(first), jax.device_get(second))
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent, as_mask
-from jsarsa.agents.sarsa import Sarsa, SarsaState, tick
+from jsarsa.agents.base import Agent, as_mask, check_one_run, for_each_run
+from jsarsa.agents.sarsa import Sarsa, SarsaState, new_q_state, tick
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import each
@@ -26,6 +26,10 @@ class ActorCriticState(NamedTuple):
     clock: Clock | None
     spec: Spec
     num_envs: int
+
+    @property
+    def runs(self) -> tuple[int, ...]:
+        return self.critic.runs
 
 
 class _ActorPolicy(Policy):
@@ -74,23 +78,33 @@ class ActorCritic(Agent):
         actor_key, critic_key = jax.random.split(key)
         critic = self.critic.init(critic_key, spec, num_envs)
         clock = clock_for((self.actor, self.entropy))
-        actor = at_time(self.actor, clock).init(actor_key, spec, critic.num_envs)
+        actor = new_q_state(self.actor, clock, actor_key, spec, critic.num_envs)
         return ActorCriticState(actor, critic, clock, spec, critic.num_envs)
 
     def restart(self, state: ActorCriticState) -> ActorCriticState:
         return state._replace(critic=self.critic.restart(state.critic))
 
+    @for_each_run
+    def weights(self, state: ActorCriticState) -> dict[str, PyTree]:
+        """Return the weights of the `"actor"` and of the `"critic"`."""
+        actor = self.actor.weights(state.actor)
+        return {"actor": actor, "critic": self.critic.weights(state.critic)}
+
+    @for_each_run
     def values(self, state: ActorCriticState, obs: PyTree) -> Array:
         return self.critic.values(state.critic, obs)
 
+    @for_each_run
     def preferences(self, state: ActorCriticState, obs: PyTree) -> Array:
         return at_time(self.actor, state.clock).values(state.actor, state.spec.cast(obs))
 
+    @for_each_run
     def probabilities(self, state: ActorCriticState, obs: PyTree, mask: Any = None) -> Array:
         preferences = self.preferences(state, obs)
         return Softmax().probabilities(preferences, as_mask(mask, state.spec), obs, state.spec)
 
     def act(self, key: Array, state: ActorCriticState, obs: PyTree, mask: Any = None) -> Array:
+        check_one_run(state, "act(key, state, obs)")
         preferences = self.preferences(state, obs)
         return Softmax().sample(key, preferences, as_mask(mask, state.spec), obs, state.spec)
 

@@ -1,6 +1,8 @@
 """The interface that every agent shares."""
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,8 @@ from jsarsa.core.random import Words
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition, UpdateInfo
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 
 class Draw(NamedTuple):
     """In place of a `next_action`: the update draws a' itself, from the values it needs anyway."""
@@ -22,7 +26,9 @@ class Draw(NamedTuple):
 class Agent(Module):
     """Pure functions of an immutable state, which is a named tuple with `spec` and `num_envs`.
 
-    `values`, `probabilities` and `act` take one observation; batch them with `jax.vmap`.
+    `values`, `probabilities` and `act` take one observation; batch them with `jax.vmap`. Given
+    a state of several runs, such as `result.state`, the methods that only read it answer for
+    each run.
     """
 
     @property
@@ -60,11 +66,12 @@ class Agent(Module):
         return jnp.float32(jnp.nan)
 
     def restart(self, state: Any) -> Any:
-        """Forget the episodes under way, keeping what has been learned."""
+        """Learn from the steps that are still waiting, then forget the episodes under way."""
         raise NotImplementedError
 
     def update(self, state: Any, transition: Transition) -> tuple[Any, UpdateInfo]:
         """Learn from one transition, or from one for each environment along a leading axis."""
+        check_one_run(state, "update(state, transition)")
         if self.uses_next_action and transition.next_action is None:
             raise ValueError("this agent's target uses a': give Transition(next_action=...)")
         batch = jnp.shape(jnp.asarray(transition.action))
@@ -88,6 +95,33 @@ class Agent(Module):
 @jax.tree_util.register_static
 class Size(int):
     """An int that stays static inside a state."""
+
+
+def runs_of(state: Any, call: str) -> tuple[int, ...]:
+    """Return the leading axes of a state that holds several runs, having checked that it is one."""
+    if not hasattr(state, "num_envs"):
+        raise TypeError(f"the call is {call}, but a {type(state).__name__} was given as the state")
+    return getattr(state, "runs", ())
+
+
+def check_one_run(state: Any, call: str) -> None:
+    if runs := runs_of(state, call):
+        raise ValueError(
+            f"{call} takes one run's state, but this holds {runs[0]}: take one with "
+            "result.run_state(run) or jsarsa.load(..., run=run)"
+        )
+
+
+def for_each_run(method: F) -> F:
+    """Let a method of one run's state take the state of several, and answer for each."""
+
+    @functools.wraps(method)
+    def mapped(agent: Agent, state: Any, *arguments: Any, **keywords: Any) -> Any:
+        if runs_of(state, f"{method.__name__}(state, ...)"):
+            return jax.vmap(lambda one: mapped(agent, one, *arguments, **keywords))(state)
+        return method(agent, state, *arguments, **keywords)
+
+    return mapped  # type: ignore[return-value]
 
 
 def as_mask(mask: Any, spec: Spec, batch: tuple[int, ...] = ()) -> Any:

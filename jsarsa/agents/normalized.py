@@ -7,16 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent
+from jsarsa.agents.base import Agent, check_one_run, for_each_run
 from jsarsa.core.arithmetic import Sum, times
 from jsarsa.core.batching import each, mean_of_valid, or_true, select, some
+from jsarsa.core.checks import check_type
 from jsarsa.core.fields import flag, number, part
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Box, Spec
 from jsarsa.core.types import Transition, UpdateInfo
 
 CLIP = 10.0
-"""Normalized numbers stay within this, since the first few samples say little about scale."""
+"""Standardized observations stay within this, since a few samples say little about scale."""
 
 
 class Moments(NamedTuple):
@@ -41,10 +42,20 @@ class Moments(NamedTuple):
         merged = Moments(samples, self.mean.add(times(share, shift)), self.variance.add(change))
         return select(some(valid), merged, self)
 
-    def scaled(self, value: Array) -> Array:
-        """Divide by the standard deviation, once there is one."""
-        deviation = jnp.where(self.samples.total > 1, jnp.sqrt(self.variance.total + 1e-8), 1)
-        return jnp.clip(value / deviation, -CLIP, CLIP)
+    @property
+    def deviation(self) -> Array:
+        return jnp.sqrt(self.variance.total + 1e-8)
+
+    def standardized(self, value: Array) -> Array:
+        deviation = jnp.where(self.samples.total > 1, self.deviation, 1)
+        return jnp.clip((value - self.mean.total) / deviation, -CLIP, CLIP)
+
+    def rescaled(self, reward: Array) -> Array:
+        """Divide by one number, with no shift or clip, which could change the best policy.
+
+        Returns that hardly vary are measured by their mean.
+        """
+        return reward / jnp.maximum(self.deviation, abs(self.mean.total) / CLIP)
 
 
 class NormalizedState(NamedTuple):
@@ -57,6 +68,10 @@ class NormalizedState(NamedTuple):
     spec: Spec
     num_envs: int
 
+    @property
+    def runs(self) -> tuple[int, ...]:
+        return self.running.shape[:-1]
+
 
 class Normalized(Agent):
     """Feeds the `inner` agent standardized observations and rescaled rewards.
@@ -68,7 +83,8 @@ class Normalized(Agent):
     Attributes:
         inner: The agent that learns.
         observations: Standardize each `Box` of the observation.
-        rewards: Divide rewards by the standard deviation of their discounted sum.
+        rewards: Divide rewards by the standard deviation of their discounted sum, or by a tenth
+            of its mean if that is more.
         discount: The discount of that sum.
     """
 
@@ -86,16 +102,20 @@ class Normalized(Agent):
         return self.inner.sparse
 
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> NormalizedState:
-        def inner(space: Any) -> Any:
-            return Box(-math.inf, math.inf, space.shape) if self._handles(space) else space
-
-        state = self.inner.init(
-            key, Spec(jax.tree.map(inner, spec.obs), spec.num_actions), num_envs
-        )
+        spec = check_type("init(key, spec): spec", spec, Spec)
+        state = self.inner.init(key, self.inner_spec(spec), num_envs)
         obs = [Moments.start(one.shape) if self._handles(one) else None for one in spec.spaces]
         returns = Moments.start(()) if self.rewards else None
         running = jnp.zeros(state.num_envs, jnp.float32)
         return NormalizedState(state, obs, returns, running, spec, state.num_envs)
+
+    def inner_spec(self, spec: Spec) -> Spec:
+        """Return the spec that the inner agent sees."""
+
+        def inner(space: Any) -> Any:
+            return Box(-math.inf, math.inf, space.shape) if self._handles(space) else space
+
+        return Spec(jax.tree.map(inner, spec.obs), spec.num_actions)
 
     def _handles(self, space: Any) -> bool:
         return self.observations and isinstance(space, Box)
@@ -105,9 +125,7 @@ class Normalized(Agent):
         return jax.tree.unflatten(
             structure,
             (
-                leaf
-                if moments is None
-                else moments.scaled(leaf.astype(jnp.float32) - moments.mean.total)
+                leaf if moments is None else moments.standardized(leaf.astype(jnp.float32))
                 for leaf, moments in zip(leaves, state.obs, strict=True)
             ),
         )
@@ -116,16 +134,24 @@ class Normalized(Agent):
         running = jnp.zeros_like(state.running)
         return state._replace(inner=self.inner.restart(state.inner), running=running)
 
+    def weights(self, state: NormalizedState) -> PyTree:
+        """Return the inner agent's weights."""
+        return self.inner.weights(state.inner)  # type: ignore[attr-defined]
+
+    @for_each_run
     def values(self, state: NormalizedState, obs: PyTree) -> Array:
         return self.inner.values(state.inner, self._seen(state, obs))
 
+    @for_each_run
     def preferences(self, state: NormalizedState, obs: PyTree) -> Array:
         return self.inner.preferences(state.inner, self._seen(state, obs))
 
+    @for_each_run
     def probabilities(self, state: NormalizedState, obs: PyTree, mask: Any = None) -> Array:
         return self.inner.probabilities(state.inner, self._seen(state, obs), mask)
 
     def act(self, key: Array, state: NormalizedState, obs: PyTree, mask: Any = None) -> Array:
+        check_one_run(state, "act(key, state, obs)")
         return self.inner.act(key, state.inner, self._seen(state, obs), mask)
 
     def epsilon(self, state: NormalizedState) -> Array:
@@ -143,7 +169,7 @@ class Normalized(Agent):
             state = state._replace(
                 returns=returns, running=select(batch.valid, running, state.running)
             )
-            seen = seen._replace(reward=returns.scaled(batch.reward))
+            seen = seen._replace(reward=returns.rescaled(batch.reward))
         agent_state, info = self.inner._update(state.inner, seen)
         obs = [
             None if moments is None else moments.add(leaf, batch.valid)

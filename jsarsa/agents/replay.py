@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jsarsa.agents.base import Agent
+from jsarsa.agents.base import Agent, check_one_run
 from jsarsa.agents.trajectories import as_columns, check_ranges, with_next_actions
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import MAX_CELLS
+from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.core.types import Transition
 
 
@@ -77,6 +78,7 @@ def replay(
         watch: The observations to follow, along a leading axis. By default, those in
             `transitions`.
     """
+    check_one_run(state, "replay(agent, state, transitions)")
     spec = state.spec
     batch = as_columns(transitions, spec)
     check_ranges(batch, spec)
@@ -99,7 +101,7 @@ def replay(
     )  # type: ignore[call-arg]
 
 
-@jax.jit
+@jit_as_it_is_now
 def _replay(agent: Agent, state: Any, batch: Transition, watched: PyTree) -> tuple[Any, Any, Any]:
     values = jax.vmap(agent.values, (None, 0))
 

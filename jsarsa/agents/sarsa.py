@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent, Draw, Size, as_mask
+from jsarsa.agents.base import Agent, Draw, Size, as_mask, check_one_run, for_each_run
 from jsarsa.agents.credit.base import Credit, OneStep, Step
 from jsarsa.agents.targets import Outlook, Sampled, Target
 from jsarsa.core import actions
-from jsarsa.core.arithmetic import times
+from jsarsa.core.arithmetic import Sum, times
 from jsarsa.core.batching import each, mean_of_valid, or_true, select, some
 from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.compiler import stored
@@ -22,6 +22,7 @@ from jsarsa.core.spec import Spec
 from jsarsa.core.types import AverageReward, Transition, UpdateInfo
 from jsarsa.policies import EpsilonGreedy, Policy
 from jsarsa.values.base import Q
+from jsarsa.values.linear import needs_remainders, with_remainders
 
 
 class Estimator(NamedTuple):
@@ -36,10 +37,15 @@ class SarsaState(NamedTuple):
 
     estimators: tuple[Estimator, ...]
     average_reward: Array | None
+    average_excess: Array | None
     clock: Clock | None
     key: Array
     spec: Spec
     num_envs: int
+
+    @property
+    def runs(self) -> tuple[int, ...]:
+        return self.key.shape[:-1]
 
 
 class Sarsa(Agent):
@@ -62,6 +68,8 @@ class Sarsa(Agent):
     credit: Credit = part(Credit, OneStep())
     double: bool = flag(False)
 
+    _settings_of_parts = ("q.step_size", "policy.epsilon", "credit.lambda_")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.credit.check(self.q)
@@ -75,39 +83,45 @@ class Sarsa(Agent):
         return self.q.sparse
 
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> SarsaState:
-        check_type("spec", spec, Spec)
+        check_type("init(key, spec): spec", spec, Spec)
         num_envs = check_count("num_envs", num_envs)
         clock = clock_for(self)
         now = at_time(self, clock)
         own_key, *keys = jax.random.split(key, 5)
 
         def estimator(q_key: Array, credit_key: Array) -> Estimator:
-            q_state = now.q.init(q_key, spec, num_envs)
+            q_state = new_q_state(self.q, clock, q_key, spec, num_envs)
             return Estimator(q_state, now.credit.init(credit_key, now.q, q_state, spec, num_envs))
 
+        rate = jnp.float32(0) if isinstance(self.discount, AverageReward) else None
         return SarsaState(
             estimators=tuple(estimator(keys[i], keys[2 + i]) for i in range(1 + self.double)),
-            average_reward=jnp.float32(0) if isinstance(self.discount, AverageReward) else None,
+            average_reward=rate,
+            average_excess=rate,
             clock=clock,
             key=key_words(own_key),
             spec=spec,
             num_envs=Size(num_envs),
         )
 
+    @for_each_run
     def restart(self, state: SarsaState) -> SarsaState:
         now, key = at_time(self, state.clock), as_key(state.key, drawn=False)
-        settled = (now.credit.settle(now.q, *estimator) for estimator in state.estimators)
+        finished = (now.credit.finish(now.q, *estimator) for estimator in state.estimators)
         estimators = tuple(
             Estimator(q, now.credit.init(key, now.q, q, state.spec, state.num_envs))
-            for q in settled
+            for q in finished
         )
         return state._replace(estimators=estimators)
 
+    @for_each_run
     def weights(self, state: SarsaState) -> PyTree:
         """Return q's weights: `[features, actions]` if it is linear; a pair with `double=True`."""
-        found = tuple(self.q.weights(one.q) for one in self.restart(state).estimators)
+        now = at_time(self, state.clock)
+        found = tuple(now.q.weights(now.credit.settle(now.q, *one)) for one in state.estimators)
         return found if self.double else found[0]
 
+    @for_each_run
     def values(self, state: SarsaState, obs: PyTree) -> Array:
         return _mean(at_time(self, state.clock)._estimates(state, state.spec.cast(obs))[1])
 
@@ -116,12 +130,15 @@ class Sarsa(Agent):
         x = self.q.encode(state.estimators[0].q, obs)
         return x, [self.credit.values(self.q, *estimator, x) for estimator in state.estimators]
 
+    @for_each_run
     def probabilities(self, state: SarsaState, obs: PyTree, mask: Any = None) -> Array:
         return self._policy(state).probabilities(*self._situation(state, obs, mask))
 
     def act(self, key: Array, state: SarsaState, obs: PyTree, mask: Any = None) -> Array:
+        check_one_run(state, "act(key, state, obs)")
         return self._policy(state).sample(key, *self._situation(state, obs, mask))
 
+    @for_each_run
     def epsilon(self, state: SarsaState) -> Array:
         policy = self._policy(state)
         return policy.epsilon if isinstance(policy, EpsilonGreedy) else super().epsilon(state)
@@ -154,7 +171,9 @@ class Sarsa(Agent):
         )
         if state.average_reward is not None:
             change = times(now.discount.step_size, mean_of_valid(infos[0].td_error, batch.valid))
-            state = state._replace(average_reward=state.average_reward + change)
+            rate = Sum(state.average_reward, state.average_excess)  # type: ignore[arg-type]
+            rate = select(some(batch.valid), rate.add(change), rate)
+            state = state._replace(average_reward=rate.total, average_excess=rate.excess)
         return state._replace(estimators=estimators, clock=tick(state.clock, batch)), infos[0]
 
     def _steps(self, state: SarsaState, t: Transition, tie: Any) -> tuple[list[Step], Array | None]:
@@ -211,6 +230,11 @@ class Sarsa(Agent):
             valid=t.valid,
             learns=None,
         )
+
+
+def new_q_state(q: Q, clock: Clock | None, key: Array, spec: Spec, num_envs: int) -> Any:
+    state = at_time(q, clock).init(key, spec, num_envs)
+    return with_remainders(state) if needs_remainders(q) else state
 
 
 def _mean(estimates: list[Array]) -> Array:

@@ -36,6 +36,14 @@ def as_columns(transitions: Any, spec: Spec) -> Transition:
 
 
 def check_ranges(batch: Transition, spec: Spec) -> None:
+    valid = np.asarray(True if batch.valid is None else batch.valid, bool)
+    used = {"reward": valid, "obs": valid, "next_obs": valid & ~np.asarray(batch.terminated, bool)}
+    for name, matters in used.items():
+        for leaf in jax.tree.leaves(getattr(batch, name)):
+            real = np.asarray(np.atleast_1d(leaf), float)
+            unusable = ~np.isfinite(real) if name == "reward" else np.isnan(real)
+            if (bad := np.flatnonzero(matters & unusable.reshape(len(real), -1).any(1))).size:
+                raise ValueError(f"transition {bad[0]} has {name} = {np.atleast_1d(leaf)[bad[0]]}")
     columns = [("action", batch.action, spec.num_actions)]
     if batch.next_action is not None:
         given = np.where(batch.next_action == _MISSING, 0, batch.next_action)

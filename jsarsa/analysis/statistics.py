@@ -19,9 +19,19 @@ _TRIMMED = {"mean": 0.0, "iqm": 0.25}
 _RERUN_STREAM = 0xF8E5
 
 
+def headline(data: xr.Dataset, variable: str | None = None) -> str:
+    """Return `variable`; by default the returns, or the reward rate if no episode ever ended."""
+    if variable is None:
+        continuing = "reward_rate" in data and not data["returns"].notnull().any()
+        return "reward_rate" if continuing else "returns"
+    if variable not in data:
+        raise ValueError(f"no variable {variable!r}; {suggestion(variable, map(str, data))}")
+    return variable
+
+
 def summarize(
     data: xr.Dataset,
-    variable: str = "returns",
+    variable: str | None = None,
     *,
     over_time: bool = False,
     statistic: str = "mean",
@@ -31,20 +41,21 @@ def summarize(
 
     Args:
         data: From `sweep` or `Result.dataset`.
-        variable: What to estimate.
+        variable: What to estimate: by default `returns`, or `reward_rate` if no episode ended.
         over_time: First average each run over its episodes or windows.
         statistic: `"mean"`, with Student's interval, or `"iqm"`, the mean of the middle half,
             with Tukey and McLaughlin's.
         confidence: The interval's coverage.
 
     Returns:
-        `estimate`, `low` and `high`; `runs`, the number that had a value; and `failed`, the
-        number that diverged or were cut. Whatever a failed run earned is in the estimate.
+        `estimate`, `low` and `high`, which are NaN unless every run has a value: those that
+        have none, as they ended no episode, are seldom like the rest. `runs` is the number that
+        have one, and `partial` the estimate from those alone. `failed` is the number that
+        diverged or were cut; whatever they earned until then is in the estimate.
     """
     if statistic not in _TRIMMED:
         raise ValueError(f"unknown statistic {statistic!r}; {suggestion(statistic, _TRIMMED)}")
-    if variable not in data:
-        raise ValueError(f"no variable {variable!r}; {suggestion(variable, map(str, data))}")
+    variable = headline(data, variable)
     values = data[variable].astype(float)
     if over_time:
         values = values.mean([axis for axis in TIME_AXES if axis in values.dims])
@@ -52,12 +63,16 @@ def summarize(
         "trim": _TRIMMED[statistic],
         "confidence": check_number("confidence", confidence, 0, 1),
     }
-    estimate, margin, runs = xr.apply_ufunc(
+    partial, margin, runs = xr.apply_ufunc(
         _trimmed_mean, values, input_core_dims=[["run"]], output_core_dims=[[]] * 3, kwargs=options
     )
-    failed = (data["diverged"] | data["cut"]).sum("run")
+    failed = data["diverged"] | data["cut"]
+    if f"{variable}_cut" in data:
+        failed = failed | (data[f"{variable}_cut"] > 0)
+    estimate = partial.where(runs == data.sizes["run"])
     interval = {"low": estimate - margin, "high": estimate + margin}
-    return xr.Dataset({"estimate": estimate, **interval, "runs": runs, "failed": failed})
+    counts = {"runs": runs, "failed": failed.sum("run")}
+    return xr.Dataset({"estimate": estimate, **interval, "partial": partial, **counts})
 
 
 def _trimmed_mean(values: np.ndarray, trim: float, confidence: float) -> tuple[np.ndarray, ...]:
@@ -80,7 +95,7 @@ def _trimmed_mean(values: np.ndarray, trim: float, confidence: float) -> tuple[n
 
 
 def paired_difference(
-    first: xr.Dataset, second: xr.Dataset, variable: str = "returns", **options: Any
+    first: xr.Dataset, second: xr.Dataset, variable: str | None = None, **options: Any
 ) -> xr.Dataset:
     """Summarize `first − second` run by run; `options` are those of `summarize`.
 
@@ -88,27 +103,43 @@ def paired_difference(
     than two separate intervals. `failed` counts the pairs in which either run failed.
     """
     first, second = xr.align(first, second, join="exact")
-    flags = {name: first[name] | second[name] for name in ("diverged", "cut")}
+    variable = headline(first, variable)
+    marks = [name for name in ("diverged", "cut", f"{variable}_cut") if name in first]
+    flags = {name: (first[name] > 0) | (second.get(name, 0) > 0) for name in marks}
     return summarize(
         xr.Dataset({variable: first[variable] - second[variable], **flags}), variable, **options
     )
 
 
-def _best_index(data: xr.Dataset, variable: str, lowest: bool) -> tuple[xr.Dataset, int]:
+def ranking(
+    data: xr.Dataset, variable: str | None = None, *, lowest: bool = False
+) -> tuple[xr.Dataset, np.ndarray]:
+    """Return the summary over time, and its flat indices from the best setting to the worst."""
     summary = summarize(data, variable, over_time=True)
-    score = summary["estimate"].values.ravel() * (1 if lowest else -1)
+    score = summary["partial"].values.ravel() * (1 if lowest else -1)
     # A setting must not win by losing its worst runs.
     lacking = np.maximum(summary["failed"], data.sizes["run"] - summary["runs"])
-    return summary, int(np.lexsort((score, np.ravel(lacking)))[0])
+    return summary, np.lexsort((score, np.ravel(lacking)))
+
+
+def _best_index(data: xr.Dataset, variable: str | None, lowest: bool) -> tuple[xr.Dataset, int]:
+    summary, order = ranking(data, variable, lowest=lowest)
+    if not summary["runs"].any():
+        raise ValueError(
+            f"no run has a value of {headline(data, variable)}, so no setting is best; where "
+            'episodes never end, rank by "reward_rate"'
+        )
+    return summary, int(order[0])
 
 
 def best_setting(
-    data: xr.Dataset, variable: str = "returns", *, lowest: bool = False
+    data: xr.Dataset, variable: str | None = None, *, lowest: bool = False
 ) -> xr.Dataset:
     """Return the summary of the setting with the best mean over time, with its coordinates.
 
-    Only the settings with the fewest failed runs compete. The winner's estimate is biased by
-    its selection; `rerun_best` gives one that is not.
+    `variable` is that of `summarize`. Only the settings with the fewest runs that failed or have
+    no value compete. The winner's estimate is biased by its selection; `rerun_best` gives one
+    that is not.
     """
     summary, index = _best_index(data, variable, lowest)
     estimate = summary["estimate"]
@@ -124,7 +155,7 @@ def rerun_best(
     key: jax.Array,
     settings: Settings,
     *,
-    variable: str = "returns",
+    variable: str | None = None,
     lowest: bool = False,
     **options: Any,
 ) -> xr.Dataset:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from jsarsa.agents.base import Agent
 from jsarsa.analysis.curves import new_axes
-from jsarsa.core.spec import Box
+from jsarsa.core.spec import UNBOUNDED, Box
 from jsarsa.envs.grids import GridWorld
 
 MAX_MARKED_CELLS = 2500
@@ -49,7 +49,7 @@ def policy_arrows(env: GridWorld, q: Any, *, ax: Axes | None = None) -> Axes:
 def value_surface(agent: Agent, state: Any, *, points: int = 60, ax: Any = None) -> Any:
     """Draw the best action value over a two-dimensional `Box`, on 3-D axes."""
     space = state.spec.obs
-    if not (isinstance(space, Box) and space.shape == (2,) and np.isfinite(space.bounds).all()):
+    if not (isinstance(space, Box) and space.shape == (2,) and abs(space.bounds).max() < UNBOUNDED):
         raise ValueError(f"value_surface needs two bounded real observations, got {space}")
     ranges = np.linspace(space.bounds[0], space.bounds[1], points)
     x, y = np.meshgrid(*ranges.T)

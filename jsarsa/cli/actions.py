@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import platformdirs
 import typer
 import xarray as xr
 from rich.console import Console
 
-from jsarsa.cli import terminal
-from jsarsa.cli.execution import carry_out
+from jsarsa.cli import cache, terminal
+from jsarsa.cli.execution import carry_out, play_stored
 from jsarsa.cli.folder import Folder
 from jsarsa.cli.objects import Builder
 from jsarsa.cli.report import write_report
@@ -19,11 +18,10 @@ from jsarsa.cli.sources import override, read_source
 from jsarsa.cli.study import Study
 from jsarsa.cli.summary import summary
 from jsarsa.cli.text import printable, say
-from jsarsa.training.archive import replacing
+from jsarsa.storage.files import replacing
+from jsarsa.storage.saving import load
 from jsarsa.training.cluster import wait_for_all
-from jsarsa.training.saving import load
 
-CACHE_BYTES = 2**29
 GRID_TYPES = ("GridWorld", "CliffWalking", "WindyGridWorld")
 
 
@@ -42,76 +40,88 @@ def run(
     for change in changes:
         override(settings, change)
     study = Study.build(settings, home, None)
-    agents = None if start is None else _agents_to_start_from(Folder(start), study)
+    agents, stage = (None, 0) if start is None else _start_from(Folder(start), study)
     if distributed and out is None:
         raise ValueError("--distributed needs --out, a folder that every host can read")
     folder = Folder.unused(Path(source).stem) if out is None else Folder(out)
     folder.check_free(overwrite)
     with folder.locked():
         folder.check_free(overwrite)  # Again, now that no other job can get in between.
-        folder.create(study.resolved, agents)
+        folder.begin(study.resolved, agents, stage)
         wait_for_all()
-        _finish(study, folder, as_json)
+        try:
+            _finish(study, folder, as_json)
+        except (ValueError, TypeError):
+            if not folder.newest().results.exists():
+                folder.newest().abandon()
+            raise
 
 
 def resume(path: Path, modules: list[str], *, as_json: bool, distributed: bool) -> None:
     _prepare(distributed)
     folder = Folder(path)
-    study = _stored_study(folder, modules)
-    with folder.locked():
-        if folder.results.exists():
-            _report(xr.load_dataset(folder.results, engine="h5netcdf"), folder, as_json)
-        else:
-            _finish(study, folder, as_json)
+    with folder.opened():
+        wait_for_all()
+        _finish(_stored_study(folder.newest(), modules), folder, as_json)
 
 
 def report(path: Path, *, as_json: bool) -> None:
     folder = Folder(path)
-    folder.check_finished()
-    with folder.locked():
-        _report(xr.load_dataset(folder.results, engine="h5netcdf"), folder, as_json)
+    with folder.opened():
+        folder.check_finished()
+        _report(_stored_results(folder), folder, as_json)
 
 
 def evaluate(path: Path, episodes: int, modules: list[str], *, as_json: bool) -> None:
     _prepare(False)
     folder = Folder(path)
-    folder.check_finished()
-    study = _stored_study(folder, modules)
-    with folder.locked():
-        _print(carry_out(study, folder, episodes), None, as_json)
+    with folder.opened():
+        folder.check_finished()
+        data = _stored_results(folder).drop_vars(["evaluation", "evaluation_cut"], errors="ignore")
+        played = play_stored(_stored_study(folder, modules), folder, episodes)
+        _print(data.assign(played), None, as_json)
 
 
 def _prepare(distributed: bool) -> None:
     if distributed:
         jax.distributed.initialize()
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jsarsa"))
-        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    cache.enable()
+
+
+def _stored_results(folder: Folder) -> xr.Dataset:
+    return xr.load_dataset(folder.results, engine="h5netcdf")
 
 
 def _stored_study(folder: Folder, modules: list[str]) -> Study:
     return Study.build(folder.read_settings(), Path(), modules)
 
 
-def _agents_to_start_from(earlier: Folder, study: Study) -> bytes:
+def _start_from(earlier: Folder, study: Study) -> tuple[bytes, int]:
+    """Return the agents of an earlier study, and the stage that follows it."""
     earlier.check_finished()
     if study.sweep is not None or not earlier.agents.exists():
         raise ValueError("--start works from one setting to one setting, and not with a sweep")
     load(earlier.agents, study.agent, study.env.spec)
-    return earlier.agents.read_bytes()
+    return earlier.agents.read_bytes(), earlier.stage + 1
 
 
 def _finish(study: Study, folder: Folder, as_json: bool) -> None:
-    try:
-        data = carry_out(study, folder)
-    except KeyboardInterrupt:
-        say(f"stopped; continue with: jsarsa resume {folder.path}")
-        raise
-    if folder.writes:
-        with replacing(folder.results) as draft:
-            data.to_netcdf(draft, engine="h5netcdf")
-        _report(data, folder, as_json)
+    """Carry out the folder's newest study, which only then replaces any earlier one."""
+    newest = folder.newest()
+    if newest.results.exists():
+        data = _stored_results(newest)
+    else:
+        try:
+            data = carry_out(study, newest)
+        except KeyboardInterrupt:
+            say(f"stopped; continue with: jsarsa resume {folder.path}")
+            raise
+        if newest.writes:
+            with replacing(newest.results) as draft:
+                data.to_netcdf(draft, engine="h5netcdf")
+    wait_for_all()
+    folder.adopt(newest)
+    _report(data, folder, as_json)
 
 
 def _report(data: xr.Dataset, folder: Folder, as_json: bool) -> None:

@@ -1,5 +1,6 @@
 """The `jsarsa` command."""
 
+import io
 import sys
 import tomllib
 import warnings
@@ -10,11 +11,23 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from jsarsa.cli import cache
 from jsarsa.cli.sources import preset, presets
+from jsarsa.cli.study import TRAIN_OPTIONS
 from jsarsa.cli.text import printable, say
+from jsarsa.core.names import nearest
 
 app = typer.Typer(
     help="Sarsa in JAX.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+
+COMMON_SETTINGS = (
+    *TRAIN_OPTIONS,
+    "seed",
+    "discount",
+    "q.step_size",
+    "policy.epsilon",
+    "credit.lambda_",
 )
 
 Stored = Annotated[Path, typer.Argument(help="A folder that `run` made.")]
@@ -42,8 +55,9 @@ def show(name: str) -> None:
     typer.echo(preset(name), nl=False)
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
 def run(
+    context: typer.Context,
     source: Annotated[str, typer.Argument(help="A preset, a .toml experiment file or a text map.")],
     out: Annotated[
         Path | None, typer.Option(help="The folder for results; a new one in results/.")
@@ -61,6 +75,7 @@ def run(
     distributed: Distributed = False,
 ) -> None:
     """Train, store the results and report on them."""
+    _refuse_unknown([source, *context.args] if source.startswith("--") else context.args, context)
     _actions().run(
         source,
         out,
@@ -97,6 +112,24 @@ def evaluate(
     _actions().evaluate(path, episodes, modules or [], as_json=as_json)
 
 
+def _refuse_unknown(words: list[str], context: typer.Context) -> None:
+    """Answer `--episodes 5`, and the like, with the spelling that works."""
+    if not words:
+        return
+    name, _, value = words[0].lstrip("-").replace("-", "_").partition("=")
+    options = [option for parameter in context.command.params for option in parameter.opts]
+    if not (setting := nearest(name, COMMON_SETTINGS)) and (option := nearest(words[0], options)):
+        raise ValueError(f"run has no option {words[0]}; did you mean {option}?")
+    path = setting or name
+    value = value or next(iter(words[1:]), "VALUE")
+    raise ValueError(f"run does not take {words[0]}; change a setting with --set {path}={value}")
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    if not cache.drop_damaged(str(message)):
+        say(f"warning: {message}")
+
+
 def _actions() -> Any:
     from jsarsa.cli import (
         actions,  # Slow to import, and `list`, `show` and `--help` need none of it.
@@ -106,8 +139,11 @@ def _actions() -> Any:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # TOML reads such an escape back, too.
+            stream.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *where, **more: say(f"warning: {message}")
+        warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="jsarsa")
         except (ValueError, TypeError, OSError, ImportError) as error:

@@ -5,25 +5,30 @@ import json
 import platform
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import filelock
 import jax
 import tomli_w
 
 from jsarsa.cli.sources import read_toml
-from jsarsa.training.archive import FORMAT_VERSION, replacing
+from jsarsa.storage.archive import FORMAT_VERSION, FORMATS
+from jsarsa.storage.files import DRAFT, locked, remove_drafts, replacing
 
 LIBRARIES = ("jsarsa", "jax", "jaxlib", "optax", "numpy")
 FIGURES = ("curves.png", "policy.png", "sensitivity.png", "heat-map.png")
-_LOCK, _DRAFTS = ".lock", ".writing-"
+_LOCK, _REPLACEMENT = ".lock", ".replacement-"
+# The names that a finished replacement has while the old study goes, and while it moves in.
+_READY, _ARRIVING = ".ready", ".arriving"
 
 
 class Folder:
-    """Among several processes, only the first writes."""
+    """Among several processes, only the first writes.
+
+    A study that is to replace this one is made in a folder inside, and moves in once it is done.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self.writes = path, jax.process_index() == 0
@@ -39,28 +44,38 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other jobs out. The system frees the lock however this process ends."""
+        """Keep other jobs out, and clear up after any that was killed."""
         if not self.writes:
             yield
             return
-        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise ValueError(f"another job is writing to {self.path}") from None
-        try:
-            for place in (self.path, self.checkpoints) if self.versions.exists() else ():
-                for draft in place.glob(f"{_DRAFTS}*"):  # Left by a job that was killed.
-                    shutil.rmtree(draft)
+        with locked(self.path / _LOCK, self.path):
+            self._move_in()
+            if self.versions.exists():
+                remove_drafts(self.path)
             yield
-        finally:
-            lock.release()
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Lock a study that is there already."""
+        self._check_holds_study()
+        with self.locked():
+            yield
+
+    def _check_holds_study(self) -> None:
+        if not self.holds_study:
+            raise ValueError(f"{self.path} holds no study; `jsarsa run ... --out` makes one")
+
+    @property
+    def holds_study(self) -> bool:
+        moving = (self.path / _READY).exists() or (self.path / _ARRIVING).exists()
+        return moving or (self.settings.is_file() and self.versions.is_file())
 
     def check_free(self, overwrite: bool) -> None:
         if not self.writes or not self.path.exists():
             return
-        if not (self.settings.exists() and self.versions.exists()):
-            ours = (_LOCK, _DRAFTS, self.versions.name)
+        if not self.holds_study:
+            half_begun = (self.versions.name, self.start.name) if self.versions.exists() else ()
+            ours = (_LOCK, DRAFT, *half_begun)
             if any(not entry.name.startswith(ours) for entry in self.path.iterdir()):
                 raise ValueError(f"{self.path} holds other files; choose a new or empty folder")
         elif not overwrite:
@@ -69,36 +84,89 @@ class Folder:
                 "another --out, or replace it with --overwrite"
             )
 
-    def create(self, resolved: dict[str, Any], start: bytes | None) -> None:
-        """Begin a study, in place of any earlier one. Files that are not a study's are kept."""
+    def _replacements(self) -> list[Path]:
+        return sorted(self.path.glob(f"{_REPLACEMENT}[0-9]*"))
+
+    def begin(self, resolved: dict[str, Any], start: bytes | None, stage: int) -> None:
+        """Set a study up here, or as the replacement of the one that is here."""
         if not self.writes:
             return
-        figures = (self.path / name for name in FIGURES)
-        parts = (
-            file
-            for end in ("npz", "npz.previous")
-            for file in self.checkpoints.glob(f"part-*.{end}")
-        )
-        for file in (self.results, self.summary, self.agents, self.start, *figures, *parts):
-            file.unlink(missing_ok=True)
+        place = self
+        if self.holds_study:
+            number = max(
+                (int(path.name.rpartition("-")[2]) for path in self._replacements()), default=0
+            )
+            place = Folder(self.path / f"{_REPLACEMENT}{number + 1:06}")
+        place.start.unlink(missing_ok=True)
         versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
         about = {"python": platform.python_version(), "device": jax.devices()[0].device_kind}
-        text = json.dumps({"format": FORMAT_VERSION, **versions, **about}, indent=2) + "\n"
+        text = json.dumps({"format": FORMAT_VERSION, "stage": stage, **versions, **about}, indent=2)
         settings = tomli_w.dumps(resolved, multiline_strings=True)
         for file, content in (
-            (self.versions, text.encode()),
-            (self.start, start),
-            (self.settings, settings.encode()),
+            (place.versions, f"{text}\n".encode()),
+            (place.start, start),
+            (place.settings, settings.encode()),
         ):
             if content is not None:
                 with replacing(file) as draft:
                     draft.write_bytes(content)
 
-    def read_settings(self) -> dict[str, Any]:
-        if not (self.settings.is_file() and self.versions.is_file()):
-            raise ValueError(f"{self.path} holds no study; `jsarsa run ... --out` makes one")
-        if (version := json.loads(self.versions.read_bytes()).get("format")) != FORMAT_VERSION:
+    def newest(self) -> "Folder":
+        """Return the study that was begun last: this one, or one that is to replace it."""
+        begun = [folder for folder in map(Folder, self._replacements()) if folder.holds_study]
+        return begun[-1] if begun else self
+
+    def adopt(self, replacement: "Folder") -> None:
+        """Put a finished study in this one's place. Files that are not a study's are kept."""
+        if self.writes and replacement is not self:
+            replacement.path.rename(self.path / _READY)
+            self._move_in()
+
+    def _move_in(self) -> None:
+        """Each step can be repeated, so a job that is killed here loses nothing."""
+        ready, arriving = self.path / _READY, self.path / _ARRIVING
+        if ready.exists():
+            self._remove_study()
+            for path in self._replacements():
+                shutil.rmtree(path)
+            ready.rename(arriving)
+        if arriving.exists():
+            for file in [path for path in arriving.rglob("*") if path.is_file()]:
+                target = self.path / file.relative_to(arriving)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(target)
+            shutil.rmtree(arriving)
+
+    def _remove_study(self) -> None:
+        figures = (self.path / name for name in FIGURES)
+        ends = ("", ".previous", ".next", ".lock")
+        parts = (file for end in ends for file in self.checkpoints.glob(f"part-*.npz{end}"))
+        results = self.results, self.summary, self.agents, self.start
+        for file in (*results, *figures, *parts, self.settings, self.versions):
+            file.unlink(missing_ok=True)
+
+    def abandon(self) -> None:
+        """Take back a study that was refused before it had saved anything."""
+        if self.writes and not any(self.checkpoints.glob("*.npz")):
+            self._remove_study()
+            for folder in (self.checkpoints, self.path):
+                with suppress(OSError):  # It is not empty, or not there.
+                    folder.rmdir()
+
+    def _about(self) -> dict[str, Any]:
+        self._check_holds_study()
+        about = json.loads(self.versions.read_bytes())
+        if (version := about.get("format")) not in FORMATS:
             raise ValueError(f"{self.path} has format {version!r}; upgrade jsarsa to read it")
+        return about
+
+    @property
+    def stage(self) -> int:
+        """The number of studies that led to this one through `--start`."""
+        return self._about().get("stage", int(self.start.exists()))  # Format 1 knew only 0 and 1.
+
+    def read_settings(self) -> dict[str, Any]:
+        self._about()
         return read_toml(self.settings)
 
     def check_finished(self) -> None:

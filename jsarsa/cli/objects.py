@@ -4,7 +4,8 @@ import dataclasses
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -33,8 +34,20 @@ def _gymnax(env: str) -> Any:
     return envs.from_gymnax(*import_extra("gymnax").make(env))
 
 
+def _paths(table: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        yield key
+        if isinstance(value, Mapping):
+            yield from (f"{key}.{path}" for path in _paths(value))
+
+
 def canonical(
-    table: Any, names: Collection[str], owner: str, *, others: bool = False
+    table: Any,
+    names: Collection[str],
+    owner: str,
+    *,
+    others: bool = False,
+    elsewhere: Collection[str] = (),
 ) -> dict[str, Any]:
     """Return `table` with its keys spelled as in `names`; keep unknown ones only with `others`."""
     if not isinstance(table, Mapping):
@@ -43,7 +56,8 @@ def canonical(
     for key, value in table.items():
         name = matching(key, names) or (key if others else None)
         if name is None:
-            raise ValueError(f"{owner} has no setting {key!r}; {suggestion(key, names)}")
+            known = [*names, *(path for path in _paths(table) if "." in path), *elsewhere]
+            raise ValueError(f"{owner} has no setting {key!r}; {suggestion(key, known)}")
         if name in spelled:
             raise ValueError(f"{owner} sets {name} twice")
         spelled[name] = value
@@ -61,9 +75,12 @@ class Builder:
     folder: Path = Path()
 
     def build(
-        self, table: Any, where: str, usual_type: str | None = None
+        self, table: Any, where: str, usual_type: str | None = None, outside: Collection[str] = ()
     ) -> tuple[Any, dict[str, Any]]:
-        """Return the object, and its table with every default written out."""
+        """Return the object, and its table with every default written out.
+
+        The paths `outside` it are suggested for a setting that it does not have.
+        """
         given = canonical(
             {"type": table} if isinstance(table, str) else table, ["type"], where, others=True
         )
@@ -75,13 +92,17 @@ class Builder:
         named = {
             p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
         }
-        given = canonical(given, named, f"{where} ({name})", others=len(named) < len(parameters))
+        others, parts = (
+            len(named) < len(parameters),
+            [*getattr(maker, "_settings_of_parts", ()), *outside],
+        )
+        given = canonical(given, named, f"{where} ({name})", others=others, elsewhere=parts)
         if missing := [
             key for key in named if named[key] is inspect.Parameter.empty and key not in given
         ]:
             raise ValueError(f"{where} ({name}) needs {missing[0]}")
-        if maker is envs.from_gymnasium and ":" in str(given["env"]):
-            self._import(given["env"].partition(":")[0])  # Gymnasium imports that part of an id.
+        if maker is envs.from_gymnasium:
+            self.check_id(given["env"])
         if isinstance(maker, type) and issubclass(maker, Module):
             # Arrays and functions have no text form; they stay with the class that defines them.
             given = {
@@ -102,7 +123,7 @@ class Builder:
             return None, "none"
         if isinstance(value, Mapping) and (matching("type", value) or _is_part(owner, key)):
             return self.build(value, where, "Sarsa" if key in ("inner", "critic") else None)
-        if isinstance(value, str) and _is_part(owner, key):
+        if isinstance(value, str) and (_is_part(owner, key) or _names_a_number(owner, key, value)):
             return self.build(value, where)
         if isinstance(value, str) and key in ("optimizer", "function", "init", "apply"):
             known = {name: getattr(optax, name) for name in _OPTIMIZERS} | {
@@ -110,6 +131,11 @@ class Builder:
             }
             return self._find(value, known, where)[::-1]
         return value, value
+
+    def check_id(self, name: Any) -> None:
+        """Gymnasium imports the part of an id before a colon, so that must be allowed."""
+        if ":" in str(name):
+            self._import(str(name).partition(":")[0])
 
     def _find(self, name: str, known: Mapping[str, Any], where: str) -> tuple[str, Any]:
         if ":" not in name:
@@ -141,7 +167,7 @@ class Builder:
 _OPTIMIZERS = [
     name
     for name, item in vars(optax).items()
-    if inspect.isfunction(item)
+    if (inspect.isfunction(item) or isinstance(item, partial))
     and next(iter(inspect.signature(item).parameters), "") == "learning_rate"
 ]
 
@@ -149,6 +175,12 @@ _OPTIMIZERS = [
 def _is_part(owner: Any, key: str) -> bool:
     declared = fields(owner) if dataclasses.is_dataclass(owner) else []
     return any(field.name == key and field.metadata.get("part") for field in declared)
+
+
+def _names_a_number(owner: Any, key: str, name: str) -> bool:
+    """Return whether `name` may be a class, like `AverageReward`, that stands for a number."""
+    declared = fields(owner) if dataclasses.is_dataclass(owner) else []
+    return name[:1].isalpha() and any(f.name == key and f.metadata.get("number") for f in declared)
 
 
 def _has_text(value: Any) -> bool:

@@ -9,32 +9,35 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from jsarsa import analysis
+from jsarsa.analysis.statistics import headline, ranking
 from jsarsa.cli.folder import Folder
-from jsarsa.cli.summary import headline_variable, summary
+from jsarsa.cli.summary import summary
 from jsarsa.cli.text import printable
 from jsarsa.envs.grids import GridWorld
-from jsarsa.training.archive import replacing
+from jsarsa.storage.files import replacing
 
 MAX_CURVES = 10
 
 
+def _best_curves(data: xr.Dataset, variable: str, ax: Any) -> None:
+    overall, order = ranking(data, variable, lowest=variable == "lengths")
+    if len(order) > MAX_CURVES:
+        best = np.unravel_index(order[:MAX_CURVES], overall["runs"].shape)
+        rows = zip(overall["runs"].dims, best, strict=True)
+        data = data.isel({axis: xr.Variable("setting", index) for axis, index in rows})
+        measure = variable.replace("_", " ")
+        ax.set_title(f"The best {MAX_CURVES} of {len(order)} settings, by mean {measure}", size=9)
+    analysis.learning_curves(data, variable, ax=ax)
+
+
 def _figures(data: xr.Dataset, grid: GridWorld | None) -> dict[str, Callable[[Any], Any]]:
-    variable, axes = (
-        headline_variable(data),
-        [str(axis) for axis in data["cut"].dims if axis != "run"],
-    )
+    variable, axes = headline(data), [str(axis) for axis in data["cut"].dims if axis != "run"]
     axes.sort(key=lambda axis: data[axis].dtype.kind not in "iuf")  # Numbers go along x.
-    shown = data
-    if data["cut"].size > MAX_CURVES * data.sizes["run"]:
-        best = (
-            analysis.summarize(data, variable, over_time=True)["estimate"]
-            .fillna(-np.inf)
-            .argmax(...)
-        )
-        shown = data.isel({axis: [int(index)] for axis, index in best.items()})
     # Where every episode earns the same, progress shows in how long it takes.
     curve = "lengths" if data["returns"].min() == data["returns"].max() else variable
-    figures = {"curves.png": lambda ax: analysis.learning_curves(shown, curve, ax=ax)}
+    figures: dict[str, Callable[[Any], Any]] = {
+        "curves.png": lambda ax: _best_curves(data, curve, ax)
+    }
     if grid is not None:
         figures["policy.png"] = lambda ax: analysis.policy_arrows(
             grid, data["learned_values"], ax=ax

@@ -4,13 +4,14 @@ import numpy as np
 import xarray as xr
 from rich import box
 from rich.console import Console
+from rich.markup import escape
 from rich.table import Table
 
 from jsarsa.analysis.values import legal_values
 from jsarsa.envs.grids import GridWorld
 from jsarsa.envs.outcomes import decode
 
-ARROWS = "↑→↓←↗↘↙↖"
+ARROWS, ASCII_ARROWS = "↑→↓←↗↘↙↖", "^>v</\\/\\"
 NAMES = ("up", "right", "down", "left", "up-right", "down-right", "down-left", "up-left")
 MAX_PRINTED_STEPS = 40
 
@@ -34,10 +35,11 @@ def show_route(grid: GridWorld, data: xr.Dataset, console: Console) -> None:
     route, end = greedy_route(grid, q)
     outcome = "and then loops" if end is None else f"and ends in cell {end + 1}"
     console.print(f"\nThe first run's greedy route takes {len(route)} steps {outcome}.\n")
-    digits = len(str(cells.size))
+    digits, arrows = len(str(cells.size)), ASCII_ARROWS if console.options.ascii_only else ARROWS
+    marks = {state: escape(arrows[action]) for state, action in route.items()}
     if cells.shape[1] * (digits + 3) <= console.width and len(cells) <= MAX_PRINTED_STEPS:
         for states in np.arange(cells.size).reshape(cells.shape):
-            console.print("".join(_cell(s, cells.flat[s], route, digits) for s in states))
+            console.print("".join(_cell(s, cells.flat[s], marks, digits) for s in states))
     if len(route) <= MAX_PRINTED_STEPS:
         table = Table("cell", *NAMES[: q.shape[1]], box=box.SIMPLE_HEAD)
         for state, best in route.items():
@@ -54,7 +56,7 @@ def show_route(grid: GridWorld, data: xr.Dataset, console: Console) -> None:
         )
 
 
-def _cell(state: int, kind: str, route: dict[int, int], digits: int) -> str:
-    if state in route:
-        return f"  [bold green]{state + 1:>{digits}}{ARROWS[route[state]]}[/]"
+def _cell(state: int, kind: str, marks: dict[int, str], digits: int) -> str:
+    if state in marks:
+        return f"  [bold green]{state + 1:>{digits}}{marks[state]}[/]"
     return f"  [dim]{state + 1:>{digits}}[/]{' ' if kind == '.' else kind}"

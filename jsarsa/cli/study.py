@@ -51,7 +51,9 @@ class Study:
         if missing := [name for name in ("env", "agent", "train") if name not in given]:
             raise ValueError(f"the file has no [{missing[0]}] section")
         env, env_table = builder.build(_with_map_text(given["env"], folder), "env")
-        agent, agent_table = builder.build(given["agent"], "agent", "Sarsa")
+        outside = [f"train.{name}" for name in TRAIN_OPTIONS]
+        outside += [f"env.{name}" for name in env_table if name != "type"]
+        agent, agent_table = builder.build(given["agent"], "agent", "Sarsa", outside)
         check_type("agent", agent, Agent)
         options = {"runs": 1} | canonical(given["train"], TRAIN_OPTIONS, "[train]")
         share = EVALUATED_EPISODES // check_count("runs", options["runs"])
@@ -77,7 +79,8 @@ def _check_point(agent: Agent, env: Any, options: Mapping[str, Any]) -> None:
     make_budget(loop, *map(options.get, ("steps", "episodes", "window", "max_steps")))
     for name in ("evaluate_episodes", "evaluate_every"):
         check_count(name, options.get(name, 1))
-    _first_state.eval_shape(loop)
+    with jax.disable_jit(False):
+        _first_state.eval_shape(loop)
 
 
 @jax.jit

@@ -5,30 +5,33 @@ from typing import Any
 import xarray as xr
 
 from jsarsa import analysis
-from jsarsa.analysis.statistics import TIME_AXES
-
-
-def headline_variable(data: xr.Dataset) -> str:
-    return "returns" if data["returns"].notnull().any() else "reward_rate"
+from jsarsa.analysis.statistics import TIME_AXES, headline
 
 
 def summary(data: xr.Dataset) -> Any:
-    """Return a data frame with a row for each setting: means over runs, with 95% intervals."""
-    time = next(axis for axis in TIME_AXES if axis in data.dims)
+    """Return a data frame with a row for each setting: means over runs, with 95% intervals.
+
+    A mean is NaN unless every run has a value, and its `_runs` column counts those that have.
+    """
+    time, variable = next(axis for axis in TIME_AXES if axis in data.dims), headline(data)
     last = data.isel({time: slice(-max(1, data.sizes[time] // 10), None)})
-    measures = {"mean": (data, headline_variable(data)), "final": (last, headline_variable(data))}
-    if headline_variable(data) == "returns":
+    measures = {"mean": (data, variable), "final": (last, variable)}
+    if variable == "returns":
         measures["final_length"] = (last, "lengths")
     if "evaluation" in data:
         measures["greedy"] = (data, "evaluation")
+    found = {
+        name: analysis.summarize(part, variable, over_time=True)
+        for name, (part, variable) in measures.items()
+    }
+    if "reward_rate" in data and variable == "returns" and found["mean"]["estimate"].isnull().any():
+        found["reward_rate"] = analysis.summarize(data, "reward_rate", over_time=True)
     columns = {name: data[name].sum("run") for name in ("diverged", "cut")}
-    for name, (part, variable) in measures.items():
-        found = analysis.summarize(part, variable, over_time=True)
-        columns |= {
-            name: found["estimate"],
-            f"{name}_low": found["low"],
-            f"{name}_high": found["high"],
-        }
+    for name, one in found.items():
+        columns |= {name: one["estimate"], f"{name}_low": one["low"], f"{name}_high": one["high"]}
+    columns |= {f"{name}_runs": one["runs"] for name, one in found.items()}
+    if "evaluation_cut" in data:
+        columns["greedy_cut"] = data["evaluation_cut"].sum("run")
     table = xr.Dataset(columns).assign(runs=data.sizes["run"])
     frame = (table if table.dims else table.expand_dims("point")).to_dataframe().reset_index()
     first = [*(name for name in table.coords), "runs"]

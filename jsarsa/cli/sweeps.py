@@ -25,6 +25,8 @@ def build_sweep(given: Any, agent: Agent, env: Any, builder: Builder) -> tuple[A
     """Build a `[sweep]` grid or `[[sweep]]` points; return them and their resolved form."""
 
     def owner_of(path: str) -> tuple[Any, str, str]:
+        if path.lower() == "env":
+            return None, "env", "env"
         *outer, last = path.split(".")
         in_env = outer[:1] and outer[0].lower() == "env"
         owner, names = (env, ["env"]) if in_env else (agent, [])
@@ -35,6 +37,12 @@ def build_sweep(given: Any, agent: Agent, env: Any, builder: Builder) -> tuple[A
         last = field_named(owner, last) if known else last.lower()
         return owner, last, ".".join([*names, last])
 
+    def value_of(owner: Any, last: str, value: Any, path: str) -> tuple[Any, Any]:
+        if path == "env.env":
+            builder.check_id(value)
+        whole_env = path == "env"
+        return builder.build(value, path) if whole_env else builder.value(owner, last, value, path)
+
     def build(table: Any, grid: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         built, resolved = {}, {}
         for written, values in _paths(table).items():
@@ -43,9 +51,7 @@ def build_sweep(given: Any, agent: Agent, env: Any, builder: Builder) -> tuple[A
                 raise ValueError(f"[sweep] sets {path} twice")
             if grid and not (isinstance(values, list) and values):
                 raise ValueError(f"[sweep] {path} needs a list of values to try, got {values!r}")
-            pairs = [
-                builder.value(owner, last, one, path) for one in (values if grid else [values])
-            ]
+            pairs = [value_of(owner, last, one, path) for one in (values if grid else [values])]
             built[path], resolved[path] = (
                 list(c) if grid else c[0] for c in zip(*pairs, strict=True)
             )

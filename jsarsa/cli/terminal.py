@@ -1,13 +1,16 @@
 """Printing a study's results."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from jsarsa.analysis.statistics import headline, ranking
 from jsarsa.cli.route import show_route
-from jsarsa.cli.summary import headline_variable, summary
+from jsarsa.cli.summary import summary
 from jsarsa.cli.text import printable
 from jsarsa.envs.grids import GridWorld
 
@@ -18,14 +21,10 @@ def show(data: xr.Dataset, grid: GridWorld | None, console: Console) -> None:
     console.print(printable(data.attrs["description"]), style="bold")
     if grid is not None:
         show_route(grid, data, console)
-    frame, what = (
-        summary(data),
-        headline_variable(data).replace("returns", "return").replace("_", " "),
-    )
+    frame, what = summary(data), headline(data).replace("returns", "return").replace("_", " ")
     titles = {"mean": f"mean {what}", "final": "last tenth", "final_length": "its lengths"}
-    titles = {
-        name: title for name, title in (titles | {"greedy": "greedy"}).items() if name in frame
-    }
+    titles |= {"greedy": "greedy", "reward_rate": "reward rate"}
+    titles = {name: title for name, title in titles.items() if name in frame}
     failures = [name for name in ("diverged", "cut") if frame[name].any()]
     leading = [*frame.columns[: frame.columns.get_loc("runs")], *failures]
     table = Table(
@@ -35,12 +34,18 @@ def show(data: xr.Dataset, grid: GridWorld | None, console: Console) -> None:
     )
     for title in (*leading, *titles.values()):
         table.add_column(printable(str(title).replace(".", ".\n")), overflow="fold")
-    shown = frame if len(frame) <= MAX_PRINTED_ROWS else frame.nlargest(MAX_PRINTED_ROWS, "mean")
+    few = len(frame) <= MAX_PRINTED_ROWS
+    shown = frame if few else frame.iloc[ranking(data)[1][:MAX_PRINTED_ROWS]]
+    plus_minus = "+/-" if console.options.ascii_only else "±"
     for row in shown.to_dict("records"):
-        cells = (_interval(row[name], row[f"{name}_high"]) for name in titles)
+        cells = (_cell(row, name, plus_minus) for name in titles)
         table.add_row(*(printable(row[name]) for name in leading), *cells)
     console.print(table)
-    if len(shown) < len(frame):
+    if any((shown[f"{name}_runs"] < shown["runs"]).any() for name in titles):
+        console.print("? Only so many runs ended an episode there, and their mean would mislead.")
+    if "greedy_cut" in shown and shown["greedy_cut"].any():
+        console.print("(cut) So many greedy episodes never ended; only their first steps count.")
+    if not few:
         failed = sum(frame[name].sum() for name in failures)
         console.print(
             f"The best {len(shown)} of {len(frame)} settings; {failed} runs failed in all."
@@ -51,7 +56,9 @@ def show(data: xr.Dataset, grid: GridWorld | None, console: Console) -> None:
         )
 
 
-def _interval(estimate: float, high: float) -> str:
-    return f"{estimate:.4g}" + (
-        f" ± {float(f'{high - estimate:.2g}'):g}" if np.isfinite(high) else ""
-    )
+def _cell(row: dict[str, Any], name: str, plus_minus: str) -> str:
+    if (runs := row[f"{name}_runs"]) < row["runs"]:
+        return f"? {runs} of {row['runs']}"
+    text, margin = f"{row[name]:.4g}", row[f"{name}_high"] - row[name]
+    text += f" {plus_minus} {float(f'{margin:.2g}'):g}" if np.isfinite(margin) else ""
+    return text + (f" ({cut} cut)" if (cut := row.get(f"{name}_cut")) else "")

@@ -10,7 +10,7 @@ from itertools import accumulate
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.core.arithmetic import times
+from jsarsa.core.arithmetic import or_nan, times
 from jsarsa.core.compiler import stored
 from jsarsa.core.random import scrambled
 from jsarsa.core.spec import in_range
@@ -47,15 +47,17 @@ def uniform_over(marked: Array) -> Array:
 
 def expectation(probabilities: Array, values: Array) -> Array:
     """Return Σ p(a) q(a), ignoring whatever impossible actions are worth."""
-    return total(jnp.where(probabilities > 0, times(probabilities, values), 0))
+    return total(
+        times(probabilities, jnp.where((probabilities > 0) | jnp.isfinite(values), values, 0))
+    )
 
 
 def pick(values: Array, action: Array) -> Array:
     """Return `values[action]`, or NaN for an action that does not exist."""
     if len(values) > UNROLL_UP_TO:
         chosen = jnp.where(jnp.arange(len(values), dtype=jnp.int32) == action, values, 0).sum()
-        return jnp.where(in_range(action, len(values)), chosen, jnp.nan)
-    chosen = jnp.float32(jnp.nan)
+        return or_nan(in_range(action, len(values)), chosen)
+    chosen = or_nan(in_range(action, len(values)), jnp.float32(0))
     for index, value in enumerate(values):
         chosen = jnp.where(action == index, value, chosen)
     return chosen

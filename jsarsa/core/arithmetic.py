@@ -3,6 +3,7 @@
 from functools import reduce
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -12,6 +13,7 @@ from jsarsa.core.compiler import stored
 _ADDED_AT_ONCE = 8
 
 
+@jax.custom_jvp
 def times(a: Any, b: Any) -> Array:
     """Return `a * b`, rounded before anything is added to it.
 
@@ -20,6 +22,19 @@ def times(a: Any, b: Any) -> Array:
     """
     product = jnp.multiply(a, b)
     return jnp.where(product != 0, product, 0)
+
+
+@times.defjvp
+def _times_derivative(factors: Any, changes: Any) -> tuple[Array, Array]:
+    # That of a plain product: the comparison's would be zero wherever the product is.
+    return times(*factors), jax.jvp(jnp.multiply, factors, changes)[1]
+
+
+def or_nan(sound: Any, value: Array) -> Array:
+    """Return `value`, or NaN where it is not `sound`."""
+    if jax.debug_nans.value:
+        return jnp.where(sound, value, 0 / jnp.asarray(sound, jnp.float32))  # No NaN while sound.
+    return jnp.where(sound, value, jnp.nan)
 
 
 def summed(array: Array, axis: int = 0) -> Array:

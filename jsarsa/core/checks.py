@@ -7,6 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_SCHEDULE_ADVICE = (
+    "; where it may vary, use jsarsa.LinearSchedule or ExponentialSchedule. An Optax schedule "
+    "counts an optimizer's updates, so only a Network's step size can follow one"
+)
+
 
 def check_number(
     label: str, value: Any, low: float = -math.inf, high: float = math.inf, *, open: bool = False
@@ -16,21 +22,25 @@ def check_number(
         return value
     scalar = _python_scalar(value)
     real = isinstance(scalar, numbers.Real) and not isinstance(scalar, bool)
-    if real and math.isfinite(scalar) and low <= scalar <= high and not (open and scalar == low):
+    finite = real and abs(scalar) <= LARGEST_FLOAT
+    if finite and low <= scalar <= high and not (open and scalar == low):
         return float(scalar)
-    if high < math.inf:
+    if real and not finite and high == math.inf:
+        allowed = "a finite number that float32 can hold"
+    elif high < math.inf:
         allowed = f"a number in {'(' if open else '['}{low:g}, {high:g}]"
     elif low > -math.inf:
         allowed = f"a number {'above' if open else 'of at least'} {low:g}"
     else:
         allowed = "a finite number"
-    raise ValueError(f"{label} must be {allowed}, got {value!r}")
+    advice = _SCHEDULE_ADVICE if callable(value) and not isinstance(value, type) else ""
+    raise ValueError(f"{label} must be {allowed}, got {value!r}{advice}")
 
 
 def check_count(label: str, value: Any, low: int = 1, high: float = math.inf) -> int:
     """Return `value` as an int. A whole float such as 1e6 is accepted."""
     scalar = _python_scalar(value)
-    whole = type(scalar) is int or (type(scalar) is float and scalar.is_integer())
+    whole = isinstance(scalar, int | float) and not isinstance(scalar, bool) and scalar % 1 == 0
     if whole and low <= scalar <= high:
         return int(scalar)
     allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
@@ -47,6 +57,30 @@ def check_probabilities(label: str, value: Any) -> Any:
     if (bad := np.flatnonzero(~(rows.min(1) >= 0) | ~np.isclose(rows.sum(1), 1))).size:
         raise ValueError(f"{label} must be ≥ 0 and sum to 1; row {bad[0]} is {rows[bad[0]]}")
     return table.astype(np.float32)
+
+
+def narrowed(label: str, value: Any) -> np.ndarray:
+    """Return numbers in at most 32 bits, as programs hold them, unless that would change them."""
+    array = np.asarray(value)
+    if array.dtype.kind in "OSU" and type(value) is not int:
+        raise TypeError(
+            f"{label} is {value!r}, which is not a number or an array; declare the field with "
+            "jsarsa.static()"
+        )
+    if array.itemsize < 8 or array.dtype.kind not in "fiuO":
+        return array
+    if array.dtype.kind == "f":
+        dtype: Any = np.float32
+        lost = np.isfinite(array) & (abs(array) > LARGEST_FLOAT)
+    else:
+        dtype = np.uint32 if array.dtype.kind == "u" and type(value) is not int else np.int32
+        lost = (array < np.iinfo(dtype).min) | (array > np.iinfo(dtype).max)
+    if np.any(lost):
+        advice = "" if dtype is np.float32 else "; write it as a float"
+        raise ValueError(
+            f"{label} holds {array[lost].flat[0]}, which {dtype.__name__} cannot{advice}"
+        )
+    return array.astype(dtype)
 
 
 def check_type(label: str, value: Any, kind: Any) -> Any:

@@ -7,12 +7,16 @@ pairs.
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.experimental.xla_metadata import set_xla_metadata
+
+try:
+    from jax.experimental.xla_metadata import set_xla_metadata
+except ImportError:  # It is experimental, and losing it costs speed only.
+    set_xla_metadata = None  # type: ignore[assignment, misc, unused-ignore]
 
 T = TypeVar("T")
 
@@ -20,8 +24,18 @@ WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
 KERNEL_BYTES = 2**18
 
 
+def chosen_device() -> Any:
+    """Return the device of an enclosing `jax.default_device`, or None."""
+    chosen = jax.default_device.value
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str) else chosen
+
+
+def jit_is_off() -> bool:
+    return jax.config.jax_disable_jit  # type: ignore[attr-defined]
+
+
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return (chosen_device() or jax.local_devices()[0]).platform == "cpu"
 
 
 def stored(array: T) -> T:
@@ -36,7 +50,7 @@ def alone(function: Callable[..., Array], *arrays: Array) -> Array:
     Not for writes to a table that the step also reads: XLA would copy it.
     """
     large = max(array.nbytes for array in arrays) >= KERNEL_BYTES / 4  # Several can meet.
-    if large and on_cpu():
+    if large and on_cpu() and set_xla_metadata is not None:
         with set_xla_metadata(inlineable="false"):
             return jax.jit(function)(*arrays)
     return function(*arrays)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.host_environment import HostEnvironment
-from jsarsa.core.module import Module, PyTree
+from jsarsa.core.module import Module, PyTree, is_built_in
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import TimeStep
 
@@ -16,15 +16,25 @@ class Environment(Module):
 
     Fields are the task's parameters, and can be swept. An environment never resets itself.
 
+    `drawn_keys`, `verified` and `truncates` are promises about a class's code. A subclass that
+    replaces any of that code starts from their safe defaults again.
+
     Attributes:
         drawn_keys: Set to true to be handed keys whose first scalar draw costs nothing. They
             work with all of `jax.random` except `poisson`.
-        verified: True where observations and masks are known to be within the spec, so that
-            loops need not check them.
+        verified: True where observations, rewards and masks are known to be within the spec, so
+            that loops need not check them.
     """
 
     drawn_keys: ClassVar[bool] = False
     verified: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for promise in ("drawn_keys", "verified", "truncates"):
+            maker = next(kind for kind in cls.__mro__ if promise in vars(kind))
+            if maker is not Environment and replaced_code(cls, maker):
+                setattr(cls, promise, vars(Environment)[promise])
 
     @property
     def spec(self) -> Spec:
@@ -44,14 +54,38 @@ class Environment(Module):
         raise NotImplementedError
 
 
+def replaced_code(kind: type, base: type) -> set[str]:
+    """Return the methods of `base` that users' classes replace on the way down to `kind`."""
+    return {
+        name
+        for between in kind.__mro__[: kind.__mro__.index(base)]
+        if not is_built_in(between)
+        for name, member in vars(between).items()
+        if hasattr(base, name) and not name.startswith("__") and name != "truncates"
+        if callable(member) or isinstance(member, property)
+    }
+
+
 def standardized(timestep: TimeStep, spec: Spec) -> TimeStep:
-    """Give one timestep the dtypes that loops carry."""
+    """Give one timestep the dtypes that loops carry, refusing a wrong shape."""
+    if not isinstance(timestep, TimeStep):
+        raise TypeError(
+            f"reset and step must return (state, jsarsa.TimeStep(...)), got {timestep!r}"
+        )
+
+    def as_array(name: str, dtype: Any, shape: tuple[int, ...] = ()) -> Array:
+        if (value := getattr(timestep, name)) is None:
+            raise TypeError(f"the environment gives None as its {name}")
+        if (array := jnp.asarray(value, dtype)).shape != shape:
+            raise ValueError(f"the environment gives {name} the shape {array.shape}, not {shape}")
+        return array
+
     return TimeStep(
         obs=spec.cast(timestep.obs),
-        reward=jnp.asarray(timestep.reward, jnp.float32),
-        terminated=jnp.asarray(timestep.terminated, bool),
-        truncated=jnp.asarray(timestep.truncated, bool),
-        mask=None if timestep.mask is None else jnp.asarray(timestep.mask, bool),
+        reward=as_array("reward", jnp.float32),
+        terminated=as_array("terminated", bool),
+        truncated=as_array("truncated", bool),
+        mask=None if timestep.mask is None else as_array("mask", bool, (spec.num_actions,)),
     )
 
 

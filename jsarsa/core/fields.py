@@ -49,7 +49,7 @@ def number(
             return value
         return check_number(label, value, low, high, open=open)
 
-    return checked(default, check)
+    return checked(default, check, number=True)
 
 
 def count(default: Any = MISSING, low: int = 1, high: float = math.inf) -> Any:

@@ -18,12 +18,14 @@ class HostStep(NamedTuple):
         mask: The legal actions there.
         real: False for the dummy step with which some vector environments reset. None
             where there are no such steps.
+        cut: Where `limited` truncated an episode that would have gone on. None without it.
     """
 
     outcome: TimeStep
     obs: PyTree
     mask: Any
     real: Any
+    cut: Any = None
 
 
 class HostCopies:
@@ -44,8 +46,6 @@ class HostEnvironment:
 
     spec: Spec
     description: str
-    options: dict[str, Any]
-    """The arguments that it was made with, where those are known."""
     masked: bool
     width: int
     """The copies that one instance steps at once: 1, or a vector environment's size."""
@@ -53,8 +53,12 @@ class HostEnvironment:
     def open(self, copies: int) -> HostCopies:
         raise NotImplementedError
 
+    def read_settings(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """Return the values and the users' code that decide what it does, each by dotted names."""
+        raise NotImplementedError
+
     def limited(self, steps: int) -> "HostEnvironment":
-        """Return the environment with episodes truncated at `steps`, where that is possible."""
+        """Return the environment with episodes truncated at `steps`."""
         raise NotImplementedError
 
     def wrap_policy(self, policy: Any) -> Any:

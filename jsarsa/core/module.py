@@ -2,9 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, Literal, Self, TypeAlias, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, TypeAlias, dataclass_transform
 
 import jax
+
+from jsarsa.core.names import suggesting_keywords
 
 PyTree: TypeAlias = Any
 Number: TypeAlias = Any
@@ -29,8 +31,14 @@ class Module:
     and swept without a new compile, unless they are declared with `static`.
     """
 
+    _settings_of_parts: ClassVar[tuple[str, ...]] = ()
+    """Paths to suggest to someone who gives a part's setting to the whole."""
+
     def __init_subclass__(cls) -> None:
+        own_constructor = "__init__" in vars(cls)
         dataclasses.dataclass(frozen=True, eq=False)(cls)
+        if not own_constructor:
+            cls.__init__ = suggesting_keywords(cls.__init__, cls._settings_of_parts)  # type: ignore[method-assign]
         _register(cls)
 
     def __post_init__(self) -> None:
@@ -51,6 +59,10 @@ class Module:
 def fields(module: Any) -> list[dataclasses.Field[Any]]:
     """Return the fields that the constructor takes."""
     return [field for field in dataclasses.fields(module) if field.init]
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] == "jsarsa"
 
 
 def _register(cls: type[Any]) -> None:

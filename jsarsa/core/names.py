@@ -1,18 +1,65 @@
 """Matching the names that users type."""
 
 import difflib
-from collections.abc import Iterable
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_ALSO_CALLED = {
+    "discount": "gamma γ discount_factor",
+    "step_size": "alpha α lr learning_rate",
+    "epsilon": "eps ε exploration",
+    "lambda_": "lam lmbda λ trace_decay",
+    "temperature": "tau",
+    "key": "seed rng",
+    "steps": "timesteps total_timesteps",
+    "runs": "seeds num_seeds",
+    "time_limit": "max_episode_steps",
+    "max_gradient_norm": "max_grad_norm",
+}
+"""What textbooks and other libraries call our settings."""
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """Return the end of a message about an unknown name."""
-    by_lower_case = {option.lower(): option for option in known}
-    if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
-        return f"did you mean {by_lower_case[nearest[0]]!r}?"
-    return f"choose from {', '.join(by_lower_case.values()) or 'nothing'}"
+    """Return the end of a message about an unknown name. Known names may be dotted paths."""
+    known = list(known)
+    if (found := nearest(name, known)) is not None:
+        return f"did you mean {found!r}?"
+    return f"choose from {', '.join(option for option in known if '.' not in option) or 'nothing'}"
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """Return the known name, or the first path that ends in it, that `name` may stand for."""
+    options = {option.lower(): option for option in known}
+    for option in list(options.values()):
+        options.setdefault(option.rpartition(".")[2].lower(), option)
+    for ours, theirs in _ALSO_CALLED.items():
+        if name.lower() in theirs.split() and ours in options:
+            return options[ours]
+    close = difflib.get_close_matches(name.lower(), options, n=1)
+    return options[close[0]] if close else None
 
 
 def matching(name: str, names: Iterable[str]) -> str | None:
     """Find a name in any letter case; `lambda` finds `lambda_`."""
     wanted = name.lower().rstrip("_")
     return next((known for known in names if known.lower().rstrip("_") == wanted), None)
+
+
+def suggesting_keywords(function: F, elsewhere: Iterable[str] = ()) -> F:
+    """Make `function` answer an unknown keyword with its own, or one from `elsewhere`."""
+    known = [name for name in inspect.signature(function).parameters if name != "self"]
+    owner = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
+
+    @functools.wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        for name in keywords:
+            if name not in known:
+                advice = suggestion(name, [*known, *elsewhere])
+                raise TypeError(f"{owner} has no setting {name!r}; {advice}")
+        return function(*arguments, **keywords)
+
+    return checked  # type: ignore[return-value]

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa.core.arithmetic import or_nan
 from jsarsa.core.checks import check_count
 from jsarsa.core.module import PyTree
 
@@ -20,6 +21,10 @@ MAX_CELLS = 2**28
 def check_size(what: str, size: int) -> None:
     if size > MAX_CELLS:
         raise ValueError(f"{what} would need {size:,} entries; the limit is {MAX_CELLS:,}")
+
+
+UNBOUNDED = 2**31 - 1
+"""A declared bound this large stands for none, as when it is the largest int32 or float32."""
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -127,6 +132,8 @@ class Spec:
                 )
             if isinstance(space, Discrete) and jnp.issubdtype(array.dtype, jnp.floating):
                 raise TypeError(f"a Discrete observation must be an integer, got {array.dtype}")
+            if not isinstance(value, jax.core.Tracer):
+                check_holds(space, value)
             return array.astype(space.dtype)
 
         return jax.tree.map(as_array, self.obs, obs)
@@ -136,6 +143,16 @@ class Spec:
         pairs = zip(self.spaces, jax.tree.leaves(obs), strict=True)
         found = [value for space, value in pairs if isinstance(space, Discrete)]
         return [index for value in found for index in (value if value.ndim else [value])]
+
+    def is_readable(self, obs: PyTree) -> Array:
+        """Return whether one observation's integers are in range, and its reals are not NaN."""
+        tests = list(map(in_range, self.indices(obs), self.index_sizes))
+        for leaf in jax.tree.leaves(obs):
+            if jnp.issubdtype(leaf.dtype, jnp.floating):
+                tests.extend(
+                    ~jnp.isnan(leaf).ravel() if leaf.size < 9 else [~jnp.isnan(leaf).any()]
+                )
+        return reduce(jnp.logical_and, tests) if tests else jnp.bool(True)
 
     def state_index(self, obs: PyTree) -> Array:
         """Number a finite observation, last component fastest; out of range if a component is."""
@@ -162,12 +179,24 @@ class Spec:
             if isinstance(space, Box):
                 return [value.astype(jnp.float32).ravel()]
             return [
-                jnp.where(in_range(index, n), jax.nn.one_hot(index, n, dtype=jnp.float32), jnp.nan)
+                or_nan(in_range(index, n), jax.nn.one_hot(index, n, dtype=jnp.float32))
                 for index, n in zip(value.ravel(), space.sizes, strict=True)
             ]
 
         parts = map(encode, self.spaces, jax.tree.leaves(obs))
         return jnp.concatenate([vector for vectors in parts for vector in vectors])
+
+
+def check_holds(space: Discrete | Box, value: Any) -> None:
+    """Refuse numbers that a space of integers would round or wrap."""
+    given = np.asarray(value)
+    if space.dtype.kind in "iub" and given.dtype != space.dtype:
+        with np.errstate(invalid="ignore"):
+            lost = given.astype(space.dtype) != given
+        if lost.any():
+            raise ValueError(
+                f"an observation holds {given[lost].flat[0]}, which its space, {space}, cannot"
+            )
 
 
 def in_range(index: Array, size: int) -> Array:

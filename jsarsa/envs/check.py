@@ -10,7 +10,7 @@ import numpy as np
 from jsarsa.core import actions
 from jsarsa.core.batching import select
 from jsarsa.core.environment import Environment, require_compiled, standardized
-from jsarsa.core.spec import Spec
+from jsarsa.core.spec import Spec, check_holds
 from jsarsa.core.types import TimeStep
 
 
@@ -31,9 +31,9 @@ def check_env(env: Environment, *, episodes: int = 64, steps: int = 256) -> None
         _check_layout(method, timestep, env.spec)
     if (first.mask is None) != (later.mask is None):
         raise ValueError("only one of reset and step gives a mask; give it in both or in neither")
-    walk = jax.jit(jax.vmap(lambda key: _random_walk(env, key, steps)))
+    walk = jax.jit(jax.vmap(lambda key: random_walk(env, key, steps)))
     for method, seen in zip(("reset", "step"), walk(jax.random.split(key, episodes)), strict=True):
-        _check_values(method, jax.tree.map(lambda x: np.concatenate(np.asarray(x)), seen), env.spec)
+        _check_values(method, jax.tree.map(lambda x: np.concatenate(np.asarray(x)), seen), env)
 
 
 def _traced(method: str, function: Callable[..., Any], *arguments: Any) -> tuple[Any, TimeStep]:
@@ -70,21 +70,27 @@ def _check_layout(method: str, timestep: TimeStep, spec: Spec) -> None:
         raise ValueError(f"{method} does not match the spec: {error}") from error
     shapes = {"reward": (), "terminated": (), "truncated": (), "mask": (spec.num_actions,)}
     for name, shape in shapes.items():
-        if (value := getattr(timestep, name)) is not None and np.shape(value) != shape:
+        if (value := getattr(timestep, name)) is None and name != "mask":
+            raise ValueError(f"{method} gives None as its {name}")
+        if value is not None and np.shape(value) != shape:
             raise ValueError(f"{method} gives {name} the shape {np.shape(value)}, not {shape}")
 
 
-def _random_walk(env: Environment, key: jax.Array, steps: int) -> tuple[TimeStep, TimeStep]:
+def random_walk(env: Environment, key: jax.Array, steps: int) -> tuple[TimeStep, TimeStep]:
+    def as_shown(timestep: TimeStep) -> TimeStep:
+        obs = jax.tree.map(lambda _, leaf: jnp.asarray(leaf), env.spec.obs, timestep.obs)
+        return standardized(timestep, env.spec)._replace(obs=obs)
+
     def advance(carry: Any, key: jax.Array) -> Any:
         state, mask, ended = carry
         reset_key, action_key, step_key = jax.random.split(key, 3)
         start, first = env.reset(reset_key)
-        first = standardized(first, env.spec)
+        first = as_shown(first)
         state, mask = select(ended, (start, first.mask), (state, mask))
         legal = jnp.ones(env.spec.num_actions, bool) if mask is None else mask
         uniform = jax.random.uniform(action_key, (), jnp.float32)
         state, shown = env.step(step_key, state, actions.draw(legal.astype(jnp.float32), uniform))
-        shown = standardized(shown, env.spec)
+        shown = as_shown(shown)
         return (state, shown.mask, shown.terminated | shown.truncated), (first, shown)
 
     state, first = env.reset(key)
@@ -92,11 +98,15 @@ def _random_walk(env: Environment, key: jax.Array, steps: int) -> tuple[TimeStep
     return jax.lax.scan(advance, carry, jax.random.split(key, steps))[1]
 
 
-def _check_values(method: str, seen: TimeStep, spec: Spec) -> None:
-    going_on = ~seen.terminated
+def _check_values(method: str, seen: TimeStep, env: Environment) -> None:
+    going_on, spec = ~seen.terminated, env.spec
+    if not env.truncates and (seen.truncated & going_on).any():
+        raise ValueError(f"{method} truncates an episode, although `truncates` is false")
     pairs = zip(jax.tree.leaves_with_path(seen.obs), spec.spaces, strict=True)
     for (path, obs), space in pairs:
-        low, high = space.bounds.astype(np.float32)
+        check_holds(space, obs[going_on])
+        with np.errstate(over="ignore"):
+            low, high = space.bounds.astype(np.float32)
         flat = obs[going_on].reshape(-1, int(np.prod(space.shape)))
         inside = (flat >= low) & (flat <= high)
         if not inside.all():

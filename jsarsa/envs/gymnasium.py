@@ -3,14 +3,29 @@
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jsarsa.core.extras import import_extra
 from jsarsa.envs.finite import FiniteMDP
+from jsarsa.envs.gymnasium_settings import wrappers_of
 
 logger = logging.getLogger("jsarsa")
+
+
+class Recipe(NamedTuple):
+    """The call that made an environment from an id, so that a sweep can vary its arguments."""
+
+    arguments: dict[str, Any]
+
+    def made(self, **changes: Any) -> Any:
+        return from_gymnasium(**self.arguments | changes)
+
+    def __str__(self) -> str:
+        usual = {"env": self.arguments["env"], "mask": False, "compile": True}
+        given = [f"{k}={v}" for k, v in self.arguments.items() if k not in usual or usual[k] != v]
+        return self.arguments["env"] + (f"({', '.join(given)})" if given else "")
 
 
 def from_gymnasium(
@@ -31,6 +46,13 @@ def from_gymnasium(
     """
     if options and not isinstance(env, str):
         raise TypeError(f"from_gymnasium takes {', '.join(options)} only together with an id")
+    converted = _converted(env, mask, compile, options)
+    if isinstance(env, str):
+        vars(converted)["recipe"] = Recipe({"env": env, "mask": mask, "compile": compile} | options)
+    return converted
+
+
+def _converted(env: Any, mask: bool, compile: bool, options: dict[str, Any]) -> Any:
     gymnasium = import_extra("gymnasium")
     from jsarsa.envs.gymnasium_host import GymnasiumHost
 
@@ -39,8 +61,10 @@ def from_gymnasium(
     make = None if isinstance(env, kinds) or not callable(make) else make
     instance = make() if make else env
     if not isinstance(instance, kinds):
+        old = any(kind.__module__.startswith("gym.") for kind in type(instance).__mro__)
         raise TypeError(
-            f"from_gymnasium needs an id, a factory or an environment, got {instance!r}"
+            f"from_gymnasium needs an id, a factory or a gymnasium.Env, got {instance!r}"
+            + "; it has the old Gym API, which the Shimmy package converts" * old
         )
     try:
         name = instance.spec.id if instance.spec else type(instance.unwrapped).__name__
@@ -65,10 +89,6 @@ def _make(gymnasium: Any, name: str, options: dict[str, Any]) -> Any:
         raise ValueError(str(error)) from error
 
 
-def _wrappers(env: Any) -> list[Any]:
-    return [] if env is env.unwrapped else [env, *_wrappers(env.env)]
-
-
 def _obstacle(env: Any, gymnasium: Any) -> str | None:
     """Return why the table cannot stand in for the environment, or None if it can."""
     inner = env.unwrapped
@@ -84,7 +104,7 @@ def _obstacle(env: Any, gymnasium: Any) -> str | None:
         return "the fickle passenger is not in its table"
     wrappers = gymnasium.wrappers
     harmless = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
-    for wrapper in _wrappers(env):
+    for wrapper in wrappers_of(env):
         if type(wrapper) not in harmless:
             return f"the {type(wrapper).__name__} wrapper is not in its table"
     return None
@@ -96,7 +116,7 @@ def _compile(env: Any, gymnasium: Any, mask: bool) -> FiniteMDP:
         raise ValueError("mask=True, but this environment gives no action_mask")
     # `env.spec` shows only the outermost limit, and none for an environment made by hand.
     limits = [
-        w._max_episode_steps for w in _wrappers(env) if type(w) is gymnasium.wrappers.TimeLimit
+        w._max_episode_steps for w in wrappers_of(env) if type(w) is gymnasium.wrappers.TimeLimit
     ]
     return FiniteMDP.from_lists(
         inner.P,

@@ -9,12 +9,12 @@ import jax
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers import TimeLimit
 
 from jsarsa.core.host_environment import HostCopies, HostEnvironment
 from jsarsa.core.module import PyTree
-from jsarsa.core.spec import Box, Discrete, Spec
-from jsarsa.envs.gymnasium_copies import Singles, Vectors
+from jsarsa.core.spec import Box, Discrete, Spec, check_holds
+from jsarsa.envs.gymnasium_copies import LimitedVectors, Singles, Vectors, as_numbers
+from jsarsa.envs.gymnasium_settings import Settings, read_settings
 
 
 def _leaves(space: Any) -> PyTree:
@@ -59,7 +59,8 @@ class GymnasiumHost(HostEnvironment):
         self.first_action = int(actions.start)
         self.width = instance.num_envs if self.is_vector else 1
         self.instance, self.make, self.masked = None if make else instance, make, mask
-        self.description, self.lent = description, False
+        self.description = description
+        self.in_use: set[int] = set()
         self.limit: int | None = None
 
     def __repr__(self) -> str:
@@ -69,10 +70,14 @@ class GymnasiumHost(HostEnvironment):
         """Return a copy of observations in the spec's form, with integers counted from 0."""
 
         def convert(space: Any, ours: Any, value: Any) -> np.ndarray:
-            value = np.asarray(value) - space.start if hasattr(space, "start") else value
-            return np.array(value, ours.dtype).reshape(batch + ours.shape)
+            array = as_numbers("an observation", value, batch, space.shape)
+            array = array - space.start if hasattr(space, "start") else array
+            check_holds(ours, array)
+            return array.astype(ours.dtype).reshape(batch + ours.shape)
 
-        return jax.tree.map(convert, self.spaces, self.spec.obs, obs)
+        if isinstance(self.spaces, tuple | dict):
+            return jax.tree.map(convert, self.spaces, self.spec.obs, obs)
+        return convert(self.spaces, self.spec.obs, obs)
 
     def stack(self, observations: list[PyTree]) -> PyTree:
         """Convert the observations of several single environments."""
@@ -92,6 +97,19 @@ class GymnasiumHost(HostEnvironment):
             raise ValueError("mask=True, but the environment's info has no action_mask")
         return info["action_mask"]
 
+    def read_settings(self) -> Settings:
+        def of_new_instance(make: Any) -> Settings:
+            with closing(make()) as instance:
+                return read_settings(instance, make)
+
+        if self.make is None:
+            values, sources = read_settings(self.instance, None)
+        else:  # What two instances differ in, such as the time, is not a setting.
+            (values, sources), (others, _) = (of_new_instance(self.make) for _ in range(2))
+            values = {name: text for name, text in values.items() if others.get(name) == text}
+        options = {name: value for name, value in self.options.items() if name != "render_mode"}
+        return {"options": options, "spec": self.spec, **values}, sources
+
     def limited(self, steps: int) -> "GymnasiumHost":
         limited = copy.copy(self)
         limited.limit = steps
@@ -104,7 +122,7 @@ class GymnasiumHost(HostEnvironment):
         return native
 
     def open(self, copies: int) -> HostCopies:
-        if copies % self.width or (self.make is None and (copies > self.width or self.lent)):
+        if copies % self.width or (self.make is None and (copies > self.width or self.in_use)):
             raise ValueError(
                 f"this needs {copies} more copies of the environment, which comes {self.width} at "
                 "a time: give from_gymnasium an id or a function that makes one environment"
@@ -112,12 +130,22 @@ class GymnasiumHost(HostEnvironment):
         made: list[Any]
         with ExitStack() as opened:
             if self.make is None:  # The user's own instance is the user's to close.
-                self.lent, made = True, [self.instance]
-                opened.callback(setattr, self, "lent", False)
+                made = [self.instance]
             else:
                 count = copies // self.width
                 made = [opened.enter_context(closing(self.make())) for _ in range(count)]
-            if self.is_vector:
-                return Vectors(self, made, opened.pop_all())
-            limited = made if self.limit is None else [TimeLimit(env, self.limit) for env in made]
-            return Singles(self, limited, opened.pop_all())
+            for env in made:
+                for inner in getattr(env.unwrapped, "envs", [env]) if self.is_vector else [env]:
+                    self._claim(getattr(inner, "unwrapped", inner), opened)
+            if not self.is_vector:
+                return Singles(self, made, opened.pop_all())
+            return (Vectors if self.limit is None else LimitedVectors)(self, made, opened.pop_all())
+
+    def _claim(self, env: Any, opened: ExitStack) -> None:
+        if id(env) in self.in_use:
+            raise ValueError(
+                f"several copies of the environment are one and the same {type(env).__name__}, "
+                "whose episodes they would mix up: the function must make a new one in each call"
+            )
+        self.in_use.add(id(env))
+        opened.callback(self.in_use.discard, id(env))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jsarsa.core.checks import LARGEST_FLOAT
 from jsarsa.core.spec import check_size
 
 TOLERANCE = 1e-5
@@ -68,7 +69,7 @@ def build_outcomes(
     _refuse(~(abs(sums - 1) <= TOLERANCE), sums, "has probabilities that sum to {}, not 1")
     outside = possible & ((next_state < 0) | (next_state >= states))
     _refuse(outside, next_state, f"leads to state {{}}, but the states are 0 to {states - 1}")
-    _refuse(possible & ~np.isfinite(reward), reward, "has a reward of {}")
+    _refuse(possible & ~(abs(reward) <= LARGEST_FLOAT), reward, "has a reward of {}")
 
     start_state, start_probability = _start(start, states)
     entered = np.concatenate([start_state, next_state[possible & ~terminated & legal[..., None]]])

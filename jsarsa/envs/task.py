@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa.core.arithmetic import or_nan
 from jsarsa.core.checks import check_count
 from jsarsa.core.environment import Environment, standardized
 from jsarsa.core.fields import checked
@@ -61,14 +62,16 @@ class Task(Environment):
     def reset(self, key: Array) -> tuple[TaskState, TimeStep]:
         world = self._start(key)
         timestep = TimeStep(self._observe(world), mask=self._mask(world))
-        time = jnp.int32(0) if self.truncates else None
+        time = None if self.time_limit is None else jnp.int32(0)
         return TaskState(world, time), standardized(timestep, self.spec)
 
     def step(self, key: Array, state: TaskState, action: Array) -> tuple[TaskState, TimeStep]:
         """Take a step. An action that does not exist pays NaN."""
+        if not isinstance(state, TaskState):
+            raise TypeError(f"step takes (key, state, action), but its state is {state!r}")
         action = jnp.asarray(action, jnp.int32)
         world, reward, terminated = self._move(key, state.world, action)
-        reward = jnp.where(in_range(action, self.spec.num_actions), reward, jnp.nan)
+        reward = or_nan(in_range(action, self.spec.num_actions), reward)
         time = None if state.time is None else state.time + 1
         truncated = False if time is None else time >= self.time_limit
         timestep = TimeStep(self._observe(world), reward, terminated, truncated, self._mask(world))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jsarsa.core.checks import check_number, check_probabilities
-from jsarsa.core.environment import require_compiled
+from jsarsa.core.environment import replaced_code, require_compiled
 from jsarsa.core.types import AverageReward
 from jsarsa.envs.finite import Finite
 
@@ -39,6 +39,11 @@ def _solution(env: Any, discount: Any, epsilon: float, policy: Any) -> tuple[np.
     require_compiled(env, "solve")
     if not isinstance(env, Finite):
         raise TypeError(f"solve needs a table of outcomes, which {type(env).__name__} lacks")
+    if replaced := sorted(replaced_code(type(env), Finite) & {"reset", "step", "_start", "_move"}):
+        raise ValueError(
+            f"solve works from the table of outcomes, but {type(env).__name__} has its own "
+            f"{replaced[0]}, which may depart from it"
+        )
     epsilon = check_number("epsilon", epsilon, 0, 1)
     if policy is not None and epsilon:
         raise ValueError("give either epsilon, for the best ε-greedy policy, or a policy")

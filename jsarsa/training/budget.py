@@ -17,24 +17,31 @@ LONGEST_PIECE = 2**30
 def segment_length(num_envs: int) -> int:
     """The batches that are tallied in plain float32 before they join the exact sums.
 
-    Calls stop only between segments, so where they stop never shows in a result.
+    Segments are counted from a window's start, so where a call stops never shows in a result.
     """
     return max(4, 256 // num_envs)
 
 
 class Plan(NamedTuple):
-    """One call's work: `pieces` stretches of batches, each inside one window."""
+    """One call's work: `pieces` stretches of batches, each inside one window.
+
+    A piece starts `offset` batches into a segment of the window `point`, and `closes` it or not.
+    """
 
     pieces: Any
     batches: Any
+    offset: Any
     point: Any
     closes: Any
 
+    @property
+    def length(self) -> int:
+        return int(self.batches.sum(dtype=np.int64))
+
     @classmethod
     def empty(cls) -> "Plan":
-        return cls(
-            np.int32(0), *(np.zeros(PIECES_PER_CALL, kind) for kind in (np.int32, np.int32, bool))
-        )
+        kinds = np.int32, np.int32, np.int32, bool
+        return cls(np.int32(0), *(np.zeros(PIECES_PER_CALL, kind) for kind in kinds))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +76,11 @@ class Budget:
     def points(self) -> int:
         return self.episodes or len(self.ends)
 
+    def window_ends(self, position: int) -> np.ndarray:
+        """Return the last step so far of each window that `position` batches have begun."""
+        begun = int(np.searchsorted(self.ends, position)) + (position > 0)
+        return np.minimum(self.ends[:begun], position) * self.num_envs
+
     def recorder(self) -> Recorder:
         if self.episodes is None:
             return WindowRecorder(_capacity(self.points, DEFAULT_POINTS), self.num_envs)
@@ -77,20 +89,18 @@ class Budget:
         smallest = max(1, 128 // self.num_envs)
         return EpisodeRecorder(_capacity(int(quota[0]) + 1, smallest), self.num_envs, quota)
 
-    def plan(self, position: int, goal: int) -> tuple[Plan, int]:
-        """Return a call from `position` towards `goal`, and the position at which it stops."""
+    def plan(self, position: int, goal: int) -> Plan:
+        """Return a call from `position` to `goal`, or as far towards it as one call goes."""
         segment, plan = segment_length(self.num_envs), Plan.empty()
         point, pieces = int(np.searchsorted(self.ends, position, side="right")), 0
         while position < min(goal, self.batches) and pieces < PIECES_PER_CALL:
             left = int(self.ends[point]) - position
-            size = min(left, -(-min(goal - position, LONGEST_PIECE) // segment) * segment)
-            plan.batches[pieces], plan.point[pieces], plan.closes[pieces] = (
-                size,
-                point,
-                size == left,
-            )
+            size = min(left, goal - position, LONGEST_PIECE)
+            offset = (position - (int(self.ends[point - 1]) if point else 0)) % segment
+            for column, value in zip(plan[1:], (size, offset, point, size == left), strict=True):
+                column[pieces] = value
             position, point, pieces = position + size, point + (size == left), pieces + 1
-        return plan._replace(pieces=np.int32(pieces)), position
+        return plan._replace(pieces=np.int32(pieces))
 
 
 def _capacity(needed: int, smallest: int) -> int:

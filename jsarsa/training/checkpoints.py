@@ -2,50 +2,146 @@
 
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from jsarsa.core.module import PyTree
-from jsarsa.training import archive
-from jsarsa.training.cluster import wait_for_all
-from jsarsa.training.description import check_matches
+from jsarsa.agents.settling import with_ledgers_paid
+from jsarsa.storage import archive
+from jsarsa.storage.archive import Contents
+from jsarsa.storage.files import locked, remove_drafts
+from jsarsa.storage.identity import Identity
+from jsarsa.storage.packing import packed, unpacked
+from jsarsa.training.cluster import highest, wait_for_all
+from jsarsa.training.identities import described_loops, identity_of
+from jsarsa.training.job import Job
+from jsarsa.training.programs import Run
+from jsarsa.training.snapshot import Evaluation, Snapshot
+from jsarsa.training.starts import loop_parts
 
 
 class Checkpoint:
-    """A job's file, and the one before it, which has `.previous` added to its name."""
+    """A job's file. Beside it are the one before it, `.previous`, and a `.lock`.
 
-    def __init__(self, path: str | PathLike[str], job: dict[str, str], seconds: float) -> None:
-        self.path, self.previous = Path(path), Path(f"{path}.previous")
-        self.job, self.seconds = job, seconds
+    A new file is whole as `.next` before either of the others moves.
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        job: Job,
+        seconds: float,
+        evaluations: dict[str, int] | None = None,
+    ) -> None:
+        self.path, self.job, self.seconds = Path(path), job, seconds
+        self.previous, self.next = Path(f"{path}.previous"), Path(f"{path}.next")
+        self.evaluations = evaluations or {}
         self.next_time = time.monotonic() + seconds
         self.damaged = False
 
-    def load(self, like: PyTree, runs: int) -> tuple[dict[str, Any], PyTree] | None:
-        """Return the progress and runs of the newest good file, or None if there is no file."""
-        candidates = [path for path in (self.path, self.previous) if path.exists()]
-        for path in candidates:
+    @cached_property
+    def identity(self) -> Identity:
+        return identity_of(self.job, self.evaluations)
+
+    def finished(self) -> Snapshot | None:
+        """Return the job's results if it is done. That needs no lock, and no right to write."""
+        try:
+            progress = archive.read(self.path, "checkpoint", manifest_only=True).manifest[
+                "progress"
+            ]
+            return self._read(self.path) if progress["finished"] else None
+        except (FileNotFoundError, archive.DamagedFile):
+            return None
+
+    @contextmanager
+    def resumed(self) -> Iterator[Snapshot | None]:
+        """Keep other jobs out, and give the newest good file's runs, or None if there is none."""
+        with ExitStack() as stack:
             try:
-                manifest, arrays = archive.read(path, "checkpoint")
-            except archive.DamagedFile as error:
-                if path == candidates[-1]:
-                    raise
-                self.damaged = True
-                warnings.warn(f"{error}; resuming from {self.previous}", RuntimeWarning, 2)
-                continue
-            check_matches(path, manifest["job"], self.job)
-            return manifest["progress"], archive.fill(path, arrays, like, (runs,))
-        return None
+                if jax.process_index() == 0:
+                    stack.enter_context(locked(Path(f"{self.path}.lock"), self.path))
+                    remove_drafts(self.path.parent, self.next.name)
+                    if self.next.exists():
+                        self._promote()
+            except BaseException:
+                highest(True)
+                raise
+            if highest(False)[0]:
+                raise ValueError(f"the first process cannot write to {self.path}")
+            self.identity  # noqa: B018  Worked out now, and not when a signal is waiting.
+            yield self._newest()
+
+    def _newest(self) -> Snapshot | None:
+        if not self.path.exists():  # Whoever deleted it meant to start again.
+            return None
+        try:
+            return self._read(self.path)
+        except archive.DamagedFile as error:
+            if not self.previous.exists():
+                raise
+            self.damaged = True
+            warnings.warn(f"{error}; resuming from {self.previous}", RuntimeWarning, 2)
+        return self._read(self.previous)
+
+    def _read(self, path: Path) -> Snapshot:
+        job, about = self.job, archive.read(path, "checkpoint", manifest_only=True).manifest
+        self.identity.check(path, about["job"], described_loops(job))
+        stored = archive.read(path, "checkpoint")
+        progress, like = stored.manifest["progress"], job.shapes.loop
+        found = partial(unpacked, path, stored, loop_parts(like), job.seed.shape)
+        state, finished = found(), progress["finished"]
+        if not finished and not (state.exact or job.on_host):
+            message = f"{path} was written by another release; its episodes under way restart"
+            warnings.warn(message, RuntimeWarning, 2)
+        for name in state.dropped:
+            warnings.warn(
+                f"the {name} in {path} has another layout, and restarts", RuntimeWarning, 2
+            )
+        curves = {k.removeprefix("curves."): x for k, x in stored.arrays.items()}
+        runs = Run(state.completed(like, *job.new_runs()), job.budget.recorder().restored(curves))
+        evaluations = {step: Evaluation(*rest) for step, *rest in progress["evaluations"]}
+
+        def agents() -> Any:
+            return found(resume=False).completed(like, *job.new_runs()).agent
+
+        stored_agents = agents if finished else None
+        return Snapshot(job, runs, progress["position"], evaluations, finished, stored_agents)
 
     @property
     def due(self) -> bool:
         return time.monotonic() >= self.next_time
 
-    def save(self, progress: dict[str, Any], runs: PyTree) -> None:
+    def save(self, snapshot: Snapshot) -> None:
         if jax.process_index() == 0:
-            manifest = {"kind": "checkpoint", "job": self.job, "progress": progress}
-            archive.write(self.path, manifest, runs, None if self.damaged else self.previous)
+            archive.write(self.next, *self._contents(snapshot))
+            self._promote()
         wait_for_all()
         self.damaged, self.next_time = False, time.monotonic() + self.seconds
+
+    def _promote(self) -> None:
+        if self.path.exists() and not self.damaged:
+            self.path.replace(self.previous)
+        self.next.replace(self.path)
+
+    def _contents(self, snapshot: Snapshot) -> Contents:
+        state, budget = snapshot.runs.loop, self.job.budget
+        agents = snapshot.agents if snapshot.finished else with_ledgers_paid(state.agent)
+        manifest, arrays = packed(loop_parts(state), loop_parts(state._replace(agent=agents)))
+        curves = budget.recorder().stored(snapshot.runs.log, budget.points)
+        evaluations = [(step, *found) for step, found in snapshot.evaluations.items()]
+        progress = {"position": snapshot.position, "finished": snapshot.finished}
+        manifest |= {
+            "kind": "checkpoint",
+            "runs": len(self.job.seed),
+            "settings": len(self.job.loops),
+        }
+        manifest |= {
+            "job": self.identity._asdict(),
+            "progress": progress | {"evaluations": evaluations},
+        }
+        return Contents(manifest, arrays | {f"curves.{name}": x for name, x in curves.items()})

@@ -1,5 +1,6 @@
 """Sharing runs among the processes that `jax.distributed` has joined."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from jsarsa.training.budget import Plan
 from jsarsa.training.programs import Run
-from jsarsa.training.runner import Runner
+from jsarsa.training.runner import Advance, Runner
 
 
 def _gather(tree: Any) -> Any:
@@ -37,8 +38,11 @@ class ClusterRunner(Runner):
         own = np.minimum(np.arange(share) + share * jax.process_index(), self.size - 1)
         self.local = make(**jax.tree.map(lambda leaf: leaf[own], per_run))
 
-    def advance(self, plan: Plan) -> None:
-        self.local.advance(plan)
+    def advance(self, plan: Plan, deadline: float) -> Advance:
+        done = self.local.advance(plan, math.inf)  # All must stop at one position.
+        if done.error is not None:
+            raise done.error
+        return done
 
     def read(self, select: Callable[[Run], Any]) -> Any:
         return jax.tree.map(lambda leaf: leaf[: self.size], _gather(self.local.read(select)))

@@ -15,14 +15,16 @@ def dataset(
     axes: dict[str, int],
     coordinates: dict[str, Any],
     budget: Budget,
+    steps: np.ndarray | None,
 ) -> "xarray.Dataset":
-    """Arrange `columns`, whose rows are all the runs of all settings, along `axes`."""
+    """Arrange `columns`, whose rows are all the runs of all settings, along `axes`.
+
+    `steps` holds the end of each window, or is None where there are episodes.
+    """
     import xarray  # Importing jsarsa loads no data-frame library.
 
-    if budget.episodes is None:
-        time, ticks = "step", budget.ends * budget.num_envs
-    else:
-        time, ticks = "episode", np.arange(1, budget.episodes + 1)
+    points = max((rows.shape[1] for rows in columns.values() if rows.ndim > 1), default=0)
+    time, ticks = ("episode", np.arange(1, points + 1)) if steps is None else ("step", steps)
     variables = {
         name: (
             (*axes, time)[: len(axes) + rows.ndim - 1],

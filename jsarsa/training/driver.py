@@ -4,8 +4,8 @@ import dataclasses
 import signal
 import time
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import jax
@@ -13,10 +13,11 @@ import numpy as np
 
 from jsarsa.training.checkpoints import Checkpoint
 from jsarsa.training.cluster import highest
+from jsarsa.training.faults import INFINITE
 from jsarsa.training.job import Job
 from jsarsa.training.layout import bytes_of
 from jsarsa.training.runner import Runner
-from jsarsa.training.signals import held_signals
+from jsarsa.training.signals import held_signals, interruptible
 from jsarsa.training.snapshot import Snapshot
 
 ROUND_SECONDS = 0.25
@@ -24,10 +25,14 @@ ROUND_SECONDS = 0.25
 
 @dataclasses.dataclass(frozen=True)
 class Hook:
-    """Calls `action` after each `every` steps, and at the end. A true result stops the job."""
+    """Calls `action` after each `every` steps, and at the end. A true result stops the job.
+
+    One that `records` a part of the results is called again where a resumed job had stopped.
+    """
 
     every: int
     action: Callable[[Snapshot], Any]
+    records: bool = False
 
 
 def execute(
@@ -37,59 +42,125 @@ def execute(
     show: Callable[[float], None] | None = None,
 ) -> Snapshot:
     """Make the runs of `job`, from its checkpoint if there is one."""
-    budget, position, saved = job.budget, 0, None
-    evaluations: dict[int, list[float]] = {}
-    if checkpoint is not None and (found := checkpoint.load(job.shapes, len(job.seed))):
-        progress, saved = found
-        position, evaluations = progress["position"], dict(progress["evaluations"])
-        if progress["finished"]:
-            return Snapshot(job, saved, position, evaluations)
-    if job.on_host and (saved is not None or job.continued is not None):
-        message = "a host environment's state cannot be saved, so its episodes restart here"
-        warnings.warn(message, RuntimeWarning, 3)
+    if checkpoint is None:
+        return _Driver(job, hooks, None, None).run(show)
+    if (done := checkpoint.finished()) is not None:
+        return done
+    with checkpoint.resumed() as saved:
+        if saved is not None and saved.finished:
+            return saved
+        driver = _Driver(job, hooks, checkpoint, saved)
+        del saved  # The driver lets go of it once the runs are on their devices.
+        return driver.run(show)
 
-    periods = [-(-hook.every // budget.num_envs) for hook in hooks]
-    # Guessed from the state's size, so that even the first round is short.
-    pace = max(1, 10**9 // (len(job.seed) * budget.num_envs * (100 + bytes_of(job.shapes.loop))))
-    with closing(job.open(saved)) as runner, held_signals(checkpoint is not None) as signals:
+
+class _Driver:
+    def __init__(
+        self, job: Job, hooks: Sequence[Hook], checkpoint: Checkpoint | None, saved: Snapshot | None
+    ) -> None:
+        self.job, self.hooks, self.checkpoint = job, hooks, checkpoint
+        self.position = 0 if saved is None else saved.position
+        self.evaluations = {} if saved is None else saved.evaluations
+        if job.on_host and (saved is not None or job.continued is not None):
+            message = "a host environment's state cannot be saved, so its episodes restart here"
+            warnings.warn(message, RuntimeWarning, 4)
+        self.runner = job.open(None if saved is None else saved.runs)
+        self.just_resumed = self.position > 0
+
+    def run(self, show: Callable[[float], None] | None) -> Snapshot:
+        with _closing(self.runner), held_signals(self.checkpoint is not None) as signals:
+            snapshot, error = self._rounds(signals, show)
+            held = bool(signals)
+            if error is not None and not held:
+                raise error
+        if held:  # Still here, so the caller's own handler let the signal pass.
+            raise KeyboardInterrupt
+        return snapshot
+
+    def _rounds(self, signals: list[int], show: Any) -> tuple[Snapshot, BaseException | None]:
+        job, checkpoint, pace = self.job, self.checkpoint, _first_pace(self.job)
         while True:
-            marks = [(position // period + 1) * period for period in periods]
-            began, start = time.monotonic(), position
-            plan, position = budget.plan(position, min([position + pace, *marks]))
-            runner.advance(plan)
-            _raise_faults(job, runner)
-            fraction = _fraction_done(job, runner, position)
-            wanted = checkpoint is not None and (checkpoint.due or bool(signals))
+            marks, began = self._marks(), time.monotonic()
+            plan = job.budget.plan(self.position, min([self.position + pace, *marks]))
+            batches, error = self.runner.advance(plan, began + 2 * ROUND_SECONDS + 0.01)
+            self.position += batches
+            _raise_faults(job, self.runner)
+            fraction = _fraction_done(job, self.runner, self.position)
+            wanted = checkpoint is not None and checkpoint.due
             seconds, due, signalled = highest(time.monotonic() - began, wanted, len(signals))
-            pace = max(1, int((position - start) * min(32, ROUND_SECONDS / max(seconds, 1e-6))))
-            finished = stop = fraction >= 1
-            if finished and marks:
-                # Runs that count episodes stand still once done, wherever this round ended.
-                position = budget.plan(position, min(marks))[1]
-            if show is not None:
-                show(fraction)
-            called = [
-                hook
-                for hook, mark in zip(hooks, marks, strict=True)
-                if finished or position >= mark
-            ]
-            if not (finished or due or called):
-                continue
-            snapshot = Snapshot(job, runner.read(lambda run: run), position, evaluations)
-            for hook in called:
-                stop = bool(highest(bool(hook.action(snapshot)))[0]) or stop
-            if checkpoint is not None and (due or stop):
-                progress = {"position": position, "finished": finished}
-                checkpoint.save(
-                    progress | {"evaluations": list(evaluations.items())}, snapshot.runs
-                )
+            pace = max(1, int(batches * min(32, ROUND_SECONDS / max(seconds, 1e-6))))
             if signalled and not signals:
                 signals.append(signal.SIGINT)  # Another process was told to stop.
-            if stop or signalled:
-                break
-    if signalled:  # Still here, so the caller's own handler let the signal pass.
-        raise KeyboardInterrupt
-    return snapshot
+            if show is not None:
+                show(fraction)
+            finished, leaving = fraction >= 1, bool(signalled) or error is not None
+            called = self._due_hooks(marks, finished)
+            if not (finished or due or called or leaving):
+                continue
+            runs = self.runner.read(lambda run: run)
+            snapshot = Snapshot(job, runs, self.position, self.evaluations, finished)
+            stop = finished
+            if called and not leaving:
+                stop, error = _call(called, snapshot, stop)
+            if called and (leaving or error is not None):  # A resumed job makes up for them.
+                snapshot = dataclasses.replace(snapshot, finished=False)
+            stop = stop or leaving or error is not None
+            if checkpoint is not None and (due or stop):
+                checkpoint.save(snapshot)
+            if stop:
+                return snapshot, error
+            del runs, snapshot
+
+    def _marks(self) -> list[int]:
+        """Return the next position at which each hook is due."""
+        marks = []
+        for hook in self.hooks:
+            period = -(-hook.every // self.job.budget.num_envs)
+            again = self.just_resumed and hook.records
+            marks.append(((self.position - again) // period + 1) * period)
+        self.just_resumed = False
+        return marks
+
+    def _due_hooks(self, marks: list[int], finished: bool) -> list[Hook]:
+        pairs = list(zip(self.hooks, marks, strict=True))
+        if finished:
+            # Runs that count episodes stand still once done, wherever this round ended.
+            recorded = [mark for hook, mark in pairs if hook.records]
+            self.position = min(self.job.budget.batches, *recorded or [self.position])
+        return [hook for hook, mark in pairs if finished or self.position >= mark]
+
+
+def _call(hooks: list[Hook], snapshot: Snapshot, stop: bool) -> tuple[bool, BaseException | None]:
+    """Return whether to stop, and any error that is to be raised once the runs are saved."""
+    try:
+        with interruptible():
+            for hook in hooks:
+                stop = bool(highest(bool(hook.action(snapshot)))[0]) or stop
+    except BaseException as error:
+        if jax.process_count() > 1:
+            raise
+        return True, error
+    return stop, None
+
+
+@contextmanager
+def _closing(runner: Runner) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        # Ctrl-C also kills an environment's workers, and their failure to close is no news.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            runner.close()
+        raise
+    runner.close()
+
+
+def _first_pace(job: Job) -> int:
+    """Guess the batches in a short round from the state's size. Users' code may take any time."""
+    if job.on_host or job.stacked.code:
+        return 1
+    work = len(job.seed) * job.budget.num_envs * (100 + bytes_of(job.shapes.loop))
+    return max(1, 10**9 // work)
 
 
 def _fraction_done(job: Job, runner: Runner, position: int) -> float:
@@ -104,8 +175,12 @@ def _raise_faults(job: Job, runner: Runner) -> None:
     if job.shapes.loop.episode.fault is None:
         return
     faults = runner.read(lambda run: run.loop.episode.fault)
-    if faults.kind.any():
-        run, env = np.argwhere(faults.kind)[0]
+    harmful = faults.kind != 0
+    if (faults.kind == INFINITE).any():
+        diverged = job.budget.recorder().diverged(runner.read(lambda run: run.log))
+        harmful &= (faults.kind != INFINITE) | diverged[:, None]
+    if harmful.any():
+        run, env = np.argwhere(harmful)[0]
         fault = jax.tree.map(lambda column: column[run, env], faults)
         problem = fault.describe(job.loops[0].env.spec)
         raise ValueError(f"in run {job.seed[run]}, the environment showed {problem}")

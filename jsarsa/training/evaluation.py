@@ -1,19 +1,22 @@
 """Measuring agents without changing them."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
 from jsarsa.agents.frozen import Frozen
-from jsarsa.core.checks import check_count, check_key
-from jsarsa.envs.limited import Limited
+from jsarsa.core.checks import check_count
 from jsarsa.training.budget import Budget
 from jsarsa.training.driver import Hook, execute
-from jsarsa.training.job import Job, episode_allowance, make_loop
-from jsarsa.training.snapshot import Snapshot
+from jsarsa.training.host import HostLoop
+from jsarsa.training.job import Job, episode_allowance
+from jsarsa.training.loop import LimitedLoop
+from jsarsa.training.placement import outside_any_mesh, own_key
+from jsarsa.training.snapshot import Evaluation, Snapshot
+from jsarsa.values.linear import has_remainders
 
 WIDTH = 10
 """The episodes of one agent that are played side by side."""
@@ -37,35 +40,36 @@ def warn_of_cuts(cut: np.ndarray) -> None:
         )
 
 
+@outside_any_mesh()
 def evaluate(
-    snapshot: Snapshot,
+    job: Job,
+    agents: Any,
     key: Array,
     episodes: int,
     *,
     greedy: bool = True,
     max_steps: int | None = None,
 ) -> Played:
-    """Play `episodes` for each run, each cut after `max_steps`."""
-    job, episodes = snapshot.job, check_count("episodes", episodes)
-    env, trained_envs = job.loops[0].env, job.budget.num_envs
-    allowed = episode_allowance(env) if max_steps is None else max_steps
-    limit = check_count("max_steps", allowed, high=2**31 - 2) + 1
+    """Play `episodes` with the `agents` of each of a job's runs, each cut after `max_steps`."""
+    episodes, env = check_count("episodes", episodes), job.loops[0].env
+    allowed = max(episode_allowance(loop.env) for loop in job.loops)
+    limit = check_count("max_steps", allowed if max_steps is None else max_steps, high=2**31 - 1)
     num_envs = env.width if job.on_host else min(episodes, WIDTH)
-    loops = [
-        make_loop(
-            Frozen(loop.agent, greedy, trained_envs, num_envs),
-            loop.env.limited(limit) if job.on_host else Limited(loop.env, limit),
-            num_envs,
-        )
-        for loop in job.loops
-    ]
-    budget = Budget.of_episodes(episodes, num_envs, (episodes + num_envs) * (limit + 1))
+
+    def playing(loop: Any) -> Any:
+        frozen = Frozen(loop.agent, greedy, job.budget.num_envs, num_envs)
+        if job.on_host:
+            return HostLoop(frozen, loop.env.limited(limit), num_envs)
+        return LimitedLoop(frozen, loop.env, num_envs, limit)
+
+    budget = Budget.of_episodes(episodes, num_envs, (episodes + num_envs) * limit)
     # Folded, so that the key that was trained with does not replay the training's episodes.
-    key = jax.random.fold_in(check_key(key), _EVALUATION_STREAM)
+    key = jax.random.fold_in(own_key(key), _EVALUATION_STREAM)
+    loops, remainders = list(map(playing, job.loops)), has_remainders(agents)
     curves = execute(
-        Job(loops, key, job.setting, job.seed, budget, snapshot.runs.loop.agent)
+        Job(loops, key, job.setting, job.seed, budget, agents, None, remainders)
     ).curves
-    return Played(curves["returns"], np.where(curves["lengths"] < limit, 0, limit - 1))
+    return Played(curves["returns"], np.where(curves["lengths"] < 0, limit, 0))
 
 
 def evaluation_hook(every: int, episodes: int, cuts: list[np.ndarray]) -> Hook:
@@ -76,11 +80,22 @@ def evaluation_hook(every: int, episodes: int, cuts: list[np.ndarray]) -> Hook:
     check_count("evaluate_episodes", episodes)
 
     def record(snapshot: Snapshot) -> None:
-        key = jax.random.fold_in(snapshot.job.key, len(snapshot.evaluations))
-        steps = snapshot.position * snapshot.job.budget.num_envs
-        if steps not in snapshot.evaluations:
-            returns, cut = evaluate(snapshot, key, episodes)
-            snapshot.evaluations[steps] = returns.mean(1).tolist()
+        job = snapshot.job
+        key = jax.random.fold_in(job.key, len(snapshot.evaluations))
+        if (steps := snapshot.position * job.budget.num_envs) not in snapshot.evaluations:
+            agents = snapshot.agents if snapshot.finished else snapshot.agents_under_way
+            returns, cut = evaluate(job, agents, key, episodes)
+            found = Evaluation(returns.mean(1).tolist(), np.count_nonzero(cut, 1).tolist())
+            snapshot.evaluations[steps] = found
             cuts.append(cut)
 
-    return Hook(check_count("evaluate_every", every), record)
+    return Hook(check_count("evaluate_every", every), record, records=True)
+
+
+def evaluation_columns(
+    job: Job, agents: Any, episodes: int, cuts: list[np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Return a dataset's columns for the final evaluation, and add its cut episodes to `cuts`."""
+    returns, cut = evaluate(job, agents, job.key, episodes)
+    cuts.append(cut)
+    return {"evaluation": returns.mean(1), "evaluation_cut": np.count_nonzero(cut, 1)}

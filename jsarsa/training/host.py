@@ -1,6 +1,7 @@
 """Advancing runs whose environments are stepped in Python."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import lru_cache, partial
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa.agents.base import Agent
+from jsarsa.core.arrays import to_numpy, with_keys
 from jsarsa.core.batching import both, drop_axis, each, when, zeros
 from jsarsa.core.compiler import after
 from jsarsa.core.environment import standardized
@@ -18,18 +20,20 @@ from jsarsa.core.fields import count, part
 from jsarsa.core.host_environment import HostEnvironment, HostStep
 from jsarsa.core.module import Module, static
 from jsarsa.core.random import Stream
+from jsarsa.core.spec import Spec
 from jsarsa.core.types import TimeStep
-from jsarsa.training.archive import to_numpy
 from jsarsa.training.budget import Plan, segment_length
+from jsarsa.training.faults import Fault, fault_in
 from jsarsa.training.interaction import Episode, absorb, choose
 from jsarsa.training.layout import cores
 from jsarsa.training.loop import Draws, LoopState
-from jsarsa.training.options import step_options
+from jsarsa.training.options import known, step_options
 from jsarsa.training.packing import Packing, as_bytes
-from jsarsa.training.programs import Run, start_run
+from jsarsa.training.programs import Run, current_epsilon, start_run
 from jsarsa.training.recorders import Recorder
-from jsarsa.training.runner import Runner
-from jsarsa.training.stacking import StackedLoops, stack_loops
+from jsarsa.training.runner import Advance, Runner, run_shapes
+from jsarsa.training.signals import interruptible
+from jsarsa.training.stacking import StackedLoops
 
 POLLS = 1000 if cores() > 1 else 0
 
@@ -48,8 +52,12 @@ class HostLoop(Module):
         mask = jnp.ones(spec.num_actions, bool) if self.env.masked else None
         blank = zeros((self.num_envs,), standardized(TimeStep(spec.example(), mask=mask), spec))
         words = jax.random.bits(stream_key, (2, self.num_envs), jnp.uint32)
-        episode = Episode.start(self.agent, blank, watched=True)
+        episode = Episode.start(self.agent, blank, Fault(*jnp.zeros((2, self.num_envs), jnp.int32)))
         return LoopState(agent_state, None, episode, Stream.start(tuple(words)))
+
+
+def _faults(spec: Spec, shown: TimeStep) -> Fault:
+    return each(partial(fault_in, spec), shown)
 
 
 def _draws(stream: Stream) -> Draws:
@@ -63,8 +71,9 @@ def _seeds(loops: StackedLoops, recorder: Recorder, setting: Array, run: Run) ->
 def _begin(
     loops: StackedLoops, recorder: Recorder, setting: Array, run: Run, first: HostStep
 ) -> Any:
-    agent, state = loops.at(setting).agent, run.loop
-    learned, episode = agent.restart(state.agent), Episode.start(agent, first.outcome, watched=True)
+    loop, state = loops.at(setting), run.loop
+    agent, learned = loop.agent, loop.agent.restart(state.agent)
+    episode = Episode.start(agent, first.outcome, state.episode.fault)
     state = LoopState(learned, None, episode, state.stream.advance(1))
     action = choose(agent, learned, episode, _draws(run.loop.stream).action)
     return (state, recorder.begin(run.log), action), run.log
@@ -73,12 +82,17 @@ def _begin(
 def _step(
     loops: StackedLoops, recorder: Recorder, setting: Array, carry: Any, seen: HostStep
 ) -> Any:
-    (state, tally, action), agent = carry, loops.at(setting).agent
+    (state, tally, action), loop = carry, loops.at(setting)
+    agent, spec, outcome = loop.agent, loop.env.spec, seen.outcome
     draws, valid = _draws(state.stream), both(seen.real, recorder.active(tally))
     learned, episode, log = absorb(
-        agent, state.agent, state.episode, action, seen.outcome, draws.next_action, valid
+        agent, state.agent, state.episode, action, outcome, draws.next_action, valid, seen.cut
     )
-    episode = episode._replace(obs=seen.obs, mask=seen.mask)
+    no = jnp.zeros_like(outcome.terminated)
+    acted_on = TimeStep(state.episode.obs, outcome.reward, no, no, state.episode.mask)
+    fault = state.episode.fault.then(_faults(spec, acted_on), valid)
+    fault = fault.then(_faults(spec, outcome), valid)
+    episode = episode._replace(obs=seen.obs, mask=seen.mask, fault=fault)
     action = choose(agent, learned, episode, draws.action)
     return (
         LoopState(learned, None, episode, state.stream.advance(1)),
@@ -90,9 +104,9 @@ def _step(
 def _end_segment(
     loops: StackedLoops, recorder: Recorder, setting: Array, carry: Any, log: Any, counts: Any
 ) -> Any:
-    (state, tally, action), (transitions, point, closes) = carry, counts
-    epsilon = loops.at(setting).agent.epsilon(state.agent)
-    log = recorder.close(recorder.end(log, tally, transitions), point, closes, epsilon)
+    (state, tally, action), (transitions, complete, point, closes) = carry, counts
+    epsilon = current_epsilon(loops.at(setting).agent, state.agent)
+    log = recorder.close(recorder.end(log, tally, transitions, complete), point, closes, epsilon)
     active = recorder.active(recorder.begin(log))
     return (state, recorder.begin(log), action), log, True if active is None else active.any()
 
@@ -142,7 +156,8 @@ class HostRunner(Runner):
 
     def __init__(
         self,
-        loops: Sequence[HostLoop],
+        loop: HostLoop,
+        stacked: StackedLoops,
         recorder: Recorder,
         key: Array,
         setting: np.ndarray,
@@ -151,12 +166,14 @@ class HostRunner(Runner):
         agents: Any = None,
         saved: Run | None = None,
     ) -> None:
-        self.env, self.shape = loops[0].env, (len(seed), loops[0].num_envs)
-        self.fixed = jax.device_put(((stack_loops(loops), recorder), setting.astype(np.int32)))
+        self.env, self.shape = loop.env, (len(seed), loop.num_envs)
+        self.fixed = jax.device_put(((stacked, recorder), setting.astype(np.int32)))
         if saved is None:
             keys = jnp.broadcast_to(key, (len(seed), *key.shape))
             saved = _for_runs(_start, *self.fixed, keys, seed.astype(np.uint32), agents)
-        self.options = frozenset(step_options(loops[0], saved.loop.agent, len(seed)).items())
+        else:
+            saved = with_keys(saved, run_shapes(stacked, recorder, key))
+        self.options = frozenset(known(step_options(loop, saved.loop.agent, len(seed))).items())
         seeds = np.asarray(_for_runs(_seeds, *self.fixed, saved)).ravel().tolist()
         with ExitStack() as opened:
             self.copies = opened.enter_context(closing(self.env.open(len(seeds))))
@@ -167,35 +184,49 @@ class HostRunner(Runner):
             self.carry, self.log = _for_runs(_begin, *self.fixed, saved, first)
             opened.pop_all()
 
-    def advance(self, plan: Plan) -> None:
-        segment = segment_length(self.shape[1])
+    def advance(self, plan: Plan, deadline: float) -> Advance:
+        segment, done = segment_length(self.shape[1]), 0
         for piece in range(plan.pieces):
-            for left in range(plan.batches[piece], 0, -segment):
-                transitions = self._take_steps(min(left, segment))
-                closes = plan.closes[piece] and left <= segment
-                marks = (np.full(self.shape[0], mark) for mark in (plan.point[piece], closes))
+            left, room = int(plan.batches[piece]), segment - int(plan.offset[piece])
+            while left:
+                (taken, error), transitions = self._take_steps(min(left, room), deadline)
+                closes = plan.closes[piece] and taken == left
+                marks = (taken == room or closes, plan.point[piece], closes)
+                counts = (transitions, *(np.full(self.shape[0], mark) for mark in marks))
                 self.carry, self.log, busy = _for_runs(
-                    _end_segment, *self.fixed, self.carry, self.log, (transitions, *marks)
+                    _end_segment, *self.fixed, self.carry, self.log, counts
                 )
+                done, left, room = done + taken, left - taken, segment
+                if error is not None or time.monotonic() > deadline:
+                    return Advance(done, error)
                 if not np.any(busy):
-                    return
+                    return Advance(plan.length)
+        return Advance(done)
 
-    def _take_steps(self, steps: int) -> np.ndarray:
-        """Return each run's number of real transitions."""
+    def _take_steps(self, steps: int, deadline: float) -> tuple[Advance, np.ndarray]:
+        """Return how far it came, and each run's number of real transitions."""
         given, carried = Packing.of(self.fixed), Packing.of(self.carry)
         step, fixed = (
             _packed_step(given, carried, self.shown, self.options),
             _pack(given, self.fixed),
         )
         carry, actions = _pack(carried, self.carry), self.carry[-1].ravel()
-        transitions = np.full(self.shape[0], steps * self.shape[1], np.int32)
-        for _ in range(steps):
-            seen = self.copies.step(_awaited(actions))
+        dummies, gate = np.zeros(self.shape[0], np.int32), interruptible()
+        taken, error = 0, None
+        while taken < steps and not (taken and time.monotonic() > deadline):
+            chosen = _awaited(actions)
+            try:
+                with gate:
+                    seen = self.copies.step(chosen)
+            except BaseException as failure:  # The agents have learned nothing from this step.
+                error = failure
+                break
             carry, actions = step(fixed, carry, as_bytes(seen))
+            taken += 1
             if seen.real is not None:
-                transitions -= (~seen.real).reshape(self.shape).sum(1, dtype=np.int32)
+                dummies += (~seen.real).reshape(self.shape).sum(1, dtype=np.int32)
         self.carry = _unpack(carried, carry)
-        return transitions
+        return Advance(taken, error), taken * self.shape[1] - dummies
 
     def read(self, select: Callable[[Run], Any]) -> Any:
         return jax.tree.map(

@@ -14,39 +14,8 @@ from jsarsa.core.batching import each, select, when, zero_unless
 from jsarsa.core.compiler import on_cpu
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import Words, as_key
-from jsarsa.core.spec import Spec, in_range
 from jsarsa.core.types import TimeStep, Transition
-
-NO_LEGAL_ACTION = -1
-
-
-class Fault(NamedTuple):
-    """The first thing that an environment showed outside its spec.
-
-    `kind` is 0 for none, `NO_LEGAL_ACTION`, or i where the observation's i-th integer (counted
-    from 1) was `value`.
-    """
-
-    kind: Array
-    value: Array
-
-    def noting(self, spec: Spec, obs: PyTree, mask: Array | None) -> "Fault":
-        """Take note of one observation."""
-        fault = self
-        pairs = zip(spec.indices(obs), spec.index_sizes, strict=True)
-        for kind, (index, size) in enumerate(pairs, start=1):
-            wrong = (fault.kind == 0) & ~in_range(index, size)
-            fault = select(wrong, Fault(jnp.int32(kind), index), fault)
-        if mask is None:
-            return fault
-        stuck = (fault.kind == 0) & ~mask.any()
-        return fault._replace(kind=jnp.where(stuck, NO_LEGAL_ACTION, fault.kind))
-
-    def describe(self, spec: Spec) -> str:
-        if self.kind == NO_LEGAL_ACTION:
-            return "a state with no legal action, and did not terminate"
-        size = spec.index_sizes[self.kind - 1]
-        return f"the index {self.value} where its spec allows 0 to {size - 1}"
+from jsarsa.training.faults import Fault
 
 
 class Episode(NamedTuple):
@@ -71,11 +40,10 @@ class Episode(NamedTuple):
     fault: Fault | None
 
     @classmethod
-    def start(cls, agent: Agent, first: TimeStep, *, watched: bool) -> "Episode":
+    def start(cls, agent: Agent, first: TimeStep, fault: Fault | None) -> "Episode":
         shape = first.reward.shape
         zero = jnp.zeros(shape, jnp.int32)
         action, fresh = (zero, jnp.ones(shape, bool)) if agent.uses_next_action else (None, None)
-        fault = Fault(zero, zero) if watched else None
         return cls(first.obs, first.mask, action, fresh, Sum.zeros(shape), Sum.zeros(shape), fault)
 
 
@@ -130,8 +98,12 @@ def absorb(
     outcome: TimeStep,
     words: Words,
     valid: Array | None,
+    cut: Array | None,
 ) -> tuple[Any, Episode, StepLog]:
-    """Learn from what `action` led to. Where `valid` is false, nothing changes."""
+    """Learn from what `action` led to. Where `valid` is false, nothing changes.
+
+    Where an evaluation has `cut` an episode, its length is logged with a minus sign.
+    """
     transition = Transition(
         obs=episode.obs,
         action=action,
@@ -154,21 +126,9 @@ def absorb(
         fresh=None if episode.fresh is None else ended,
         earned=earned.cleared(ended),
         length=length.cleared(ended),
-        fault=_watch(state.spec, episode, outcome),
+        fault=episode.fault,
     )
-    log = StepLog(
-        action, outcome.reward, ended, earned.total, length.total, info.td_error, info.value
-    )
+    lengths = length.total if cut is None else jnp.where(cut, -length.total, length.total)
+    log = StepLog(action, outcome.reward, ended, earned.total, lengths, info.td_error, info.value)
     log = zero_unless(valid, log)
     return state, select(valid, following, episode), log
-
-
-def _watch(spec: Spec, episode: Episode, outcome: TimeStep) -> Fault | None:
-    if episode.fault is None:
-        return None
-
-    def note(fault: Fault, obs: PyTree, mask: Array | None, outcome: TimeStep) -> Fault:
-        fault = fault.noting(spec, obs, mask)
-        return select(outcome.terminated, fault, fault.noting(spec, outcome.obs, outcome.mask))
-
-    return each(note, episode.fault, episode.obs, episode.mask, outcome)

@@ -9,24 +9,27 @@ import jax
 import numpy as np
 
 from jsarsa.agents.base import Agent
-from jsarsa.core.checks import check_count
+from jsarsa.agents.frozen import Frozen
+from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.environment import require_compiled
 from jsarsa.core.host_environment import HostEnvironment
+from jsarsa.storage.trials import Trial, trials
 from jsarsa.training.budget import Budget
 from jsarsa.training.cluster import ClusterRunner
-from jsarsa.training.description import describe
 from jsarsa.training.host import HostLoop, HostRunner
 from jsarsa.training.layout import bytes_of
 from jsarsa.training.loop import Loop
-from jsarsa.training.programs import Run
+from jsarsa.training.memory import COPIES, check_fits
+from jsarsa.training.programs import Run, start_run
 from jsarsa.training.runner import CompiledRunner, Runner, run_shapes
-from jsarsa.training.stacking import stack_loops
+from jsarsa.training.stacking import StackedLoops, stack_loops
+from jsarsa.values.linear import needs_remainders
 
 MAX_RUNS = 10**8
-MAX_BYTES = 2**38
 
 
 def make_loop(agent: Agent, env: Any, num_envs: int | None) -> Any:
+    check_type("train(agent, env, key): agent", agent, Agent)
     if isinstance(env, HostEnvironment):
         return HostLoop(agent, env, env.width if num_envs is None else num_envs)
     require_compiled(env, "train")
@@ -59,6 +62,7 @@ class Job:
     """Run i follows `loops[setting[i]]` on the stream numbered `seed[i]`, from `key`.
 
     Runs start from the loop states in `continued`, or else the agents' states in `agents`.
+    `remainders` is true where those keep remainders, whatever the step sizes are now.
     """
 
     loops: Sequence[Any]
@@ -68,29 +72,55 @@ class Job:
     budget: Budget
     agents: Any = None
     continued: Any = None
+    remainders: bool = False
+    stacked: StackedLoops = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.stacked is None:  # Else it is handed on by `dataclasses.replace`.
+            remainders = self.remainders or any(needs_remainders(x.agent) for x in self.loops)
+            # First, so that numbers that programs cannot hold are refused before any tracing.
+            stacked = stack_loops(self.loops, (), remainders=remainders)
+            code = tuple(trial.digest() for trial in self.trials)
+            vars(self)["stacked"] = stacked.replace(code=code)
 
     @property
     def on_host(self) -> bool:
         return isinstance(self.loops[0], HostLoop)
 
+    @property
+    def trials(self) -> list[Trial]:
+        loop = self.loops[0]
+        agent = loop.agent.agent if isinstance(loop.agent, Frozen) else loop.agent
+        num_envs = getattr(loop.agent, "trained_envs", loop.num_envs)
+        return list(trials(agent, loop.env, num_envs))
+
     @cached_property
     def shapes(self) -> Run:
-        return run_shapes(stack_loops(self.loops[:1]), self.budget.recorder(), self.key)
+        return run_shapes(self.stacked, self.budget.recorder(), self.key)
+
+    def with_runs(self, runs: int) -> "Job":
+        """Return the job with so many runs of its first setting, if they fit in memory."""
+        check_runs_fit(runs, self.shapes)
+        setting, seed = np.zeros(runs, np.int32), np.arange(runs, dtype=np.int64)
+        return dataclasses.replace(self, setting=setting, seed=seed)
+
+    def new_runs(self) -> tuple[Any, ...]:
+        """Return a function that gives the loop states of new runs, and then its arguments."""
+
+        def start(shared: Any, *runs: Any) -> Any:
+            return jax.vmap(lambda *one: start_run(*shared, *one, None).loop)(*runs)
+
+        shared = self.stacked, self.budget.recorder(), self.key
+        return start, shared, self.setting.astype(np.int32), self.seed.astype(np.uint32)
 
     def open(self, saved: Run | None = None) -> Runner:
-        if (size := len(self.seed) * bytes_of(self.shapes)) > MAX_BYTES:
-            raise ValueError(
-                f"{len(self.seed):,} runs and their curves would need {size / 2**30:,.0f} GiB; "
-                f"the limit is {MAX_BYTES // 2**30} GiB"
-            )
         recorder = self.budget.recorder()
+        if saved is None:
+            check_runs_fit(len(self.seed), self.shapes)
         if saved is None and self.continued is not None:
-            shape = self.seed.shape
-            logs = jax.tree.map(lambda x: np.broadcast_to(x, shape + x.shape), recorder.init(np))
-            saved = Run(self.continued, logs)
-        make = partial(
-            HostRunner if self.on_host else CompiledRunner, self.loops, recorder, self.key
-        )
+            saved = Run(self.continued, recorder.empty(len(self.seed)))
+        kind = HostRunner if self.on_host else CompiledRunner
+        make = partial(kind, self.loops[0], self.stacked, recorder, self.key)
         per_run = {
             "setting": self.setting,
             "seed": self.seed,
@@ -99,16 +129,7 @@ class Job:
         }
         return make(**per_run) if jax.process_count() == 1 else ClusterRunner(make, **per_run)
 
-    def describe(self) -> dict[str, str]:
-        """Return everything that decides the results, for a checkpoint to be matched against."""
-        budget, start = self.budget, jax.tree.leaves((self.agents, self.continued))
-        found = {
-            "runs": len(self.seed),
-            "key": self.key,
-            "settings": self.setting,
-            "seeds": self.seed,
-        }
-        found |= {"episodes": budget.episodes, "steps": budget.batches * budget.num_envs}
-        loops = self.loops[0] if len(self.loops) == 1 else list(self.loops)
-        rest = {"windows": budget.ends, "start": {"arrays": len(start), "values": start}}
-        return describe(found) | describe(loops) | describe(rest)
+
+def check_runs_fit(runs: int, shapes: Run) -> None:
+    advice = "train fewer at a time, as `sweep` does, or keep fewer points of their curves"
+    check_fits(f"{runs:,} runs and their curves", COPIES * runs * bytes_of(shapes), advice)

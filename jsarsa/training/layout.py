@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jsarsa.core.compiler import KERNEL_BYTES, WHOLE_LOOPS
+from jsarsa.core.compiler import KERNEL_BYTES, WHOLE_LOOPS, jit_is_off
 from jsarsa.core.module import PyTree
+from jsarsa.training.placement import named_devices
 
 GROUP_BYTES = 2**23
 """The state that one CPU call works through."""
@@ -57,7 +58,9 @@ def _cpu_lanes(runs: int, loop: Any, state: PyTree) -> int:
 
 def choose_layout(runs: int, loop: Any, state: PyTree) -> Layout:
     """An accelerator gets one wide block. A CPU gets blocks that suit it, on every core."""
-    devices = jax.local_devices()[:runs]
+    if jit_is_off():  # One run at a time, so that users' code sees real numbers.
+        return Layout(runs, 1, 1, 1, None)
+    devices = (named_devices() or jax.local_devices())[:runs]
     on_cpu = devices[0].platform == "cpu"
     workers = min(runs, cores()) if on_cpu and len(devices) == 1 else len(devices)
     share = _parts(runs, workers)

@@ -9,17 +9,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent
+from jsarsa.agents.base import Agent, check_one_run
 from jsarsa.core.batching import both, each, select
-from jsarsa.core.checks import check_count
+from jsarsa.core.checks import check_count, check_key
 from jsarsa.core.environment import Environment, require_compiled, standardized
 from jsarsa.core.fields import count, part
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Stream, Words, as_key
 from jsarsa.core.types import TimeStep
+from jsarsa.training.faults import fault_in
 from jsarsa.training.interaction import Episode, StepLog, absorb, act, choose
 
 T = TypeVar("T")
+Shown = tuple[PyTree, TimeStep, Any]
+"""An environment's state, its timestep, and its `Fault` if it needs watching."""
 LONGEST_STRETCH = 128
 
 
@@ -60,14 +63,18 @@ class Loop(Module):
         require_compiled(self.env, "Loop")
 
     def init(self, key: Array, agent_state: Any = None) -> LoopState:
-        """Start every environment, with a new agent or from `agent_state`."""
+        """Start new episodes, with a new agent or with what `agent_state` has learned."""
+        check_key(key)
         words = jax.random.bits(key, (2 + 6 * self.num_envs,), jnp.uint32)
         stream, resets, actions = (tuple(pair) for pair in words[2:].reshape(3, 2, -1))
         if agent_state is None:
             agent_key = as_key(words[:2], drawn=False)
             agent_state = self.agent.init(agent_key, self.env.spec, self.num_envs)
-        env_state, first = each(self._reset, resets)
-        episode = Episode.start(self.agent, first, watched=not self.env.verified)
+        else:
+            check_one_run(agent_state, "init(key, agent_state)")
+            agent_state = self.agent.restart(agent_state)
+        env_state, first, fault = each(self._reset, resets)
+        episode = Episode.start(self.agent, first, fault)
         if self._acts_across_resets:
             action = act(self.agent, agent_state, actions, first.obs, first.mask)
             episode = episode._replace(action=action, fresh=None)
@@ -99,24 +106,33 @@ class Loop(Module):
         """
         return self.agent.uses_next_action and not self.env.truncates
 
-    def _reset(self, words: Words) -> tuple[PyTree, TimeStep]:
+    def _reset(self, words: Words) -> Shown:
         return self._standardized(*self.env.reset(self._key(words)))
 
-    def _move(self, words: Words, state: PyTree, action: Array) -> tuple[PyTree, TimeStep]:
+    def _move(self, words: Words, state: PyTree, action: Array) -> Shown:
         return self._standardized(*self.env.step(self._key(words), state, action))
 
     def _key(self, words: Words) -> Array:
         return as_key(jnp.stack(words), drawn=self.env.drawn_keys)
 
-    def _standardized(self, state: PyTree, timestep: TimeStep) -> tuple[PyTree, TimeStep]:
-        return jax.tree.map(jnp.asarray, state), standardized(timestep, self.env.spec)
+    def _standardized(self, state: PyTree, given: TimeStep) -> Shown:
+        env, timestep = self.env, standardized(given, self.env.spec)
+        uncast = timestep._replace(obs=given.obs)
+        fault = None if env.verified else fault_in(env.spec, uncast, truncates=env.truncates)
+        return jax.tree.map(jnp.asarray, state), timestep, fault
+
+    def _cut(self, episode: Episode, outcome: TimeStep) -> Array | None:
+        """Mark the episodes that the loop itself truncates with this step."""
+        return None
 
     def _step(
         self, state: LoopState, draws: Draws, valid: Array | None
     ) -> tuple[LoopState, StepLog]:
         action = choose(self.agent, state.agent, state.episode, draws.action)
-        moved, outcome = each(self._move, draws.step, state.env, action)
-        started, first = each(self._reset, draws.reset)
+        moved, outcome, move_fault = each(self._move, draws.step, state.env, action)
+        started, first, reset_fault = each(self._reset, draws.reset)
+        if (cut := self._cut(state.episode, outcome)) is not None:
+            outcome = outcome._replace(truncated=outcome.truncated | cut)
         ended = outcome.terminated | outcome.truncated
 
         def after_reset(shown: Any, where: Array) -> Any:
@@ -126,12 +142,25 @@ class Loop(Module):
         if self._acts_across_resets:
             outcome = after_reset(outcome, ended)
         agent_state, episode, log = absorb(
-            self.agent, state.agent, state.episode, action, outcome, draws.next_action, valid
+            self.agent, state.agent, state.episode, action, outcome, draws.next_action, valid, cut
         )
         if not self._acts_across_resets:
             episode = after_reset(episode, both(ended, valid))
+        if episode.fault is not None:
+            fault = episode.fault.then(move_fault, valid).then(reset_fault, both(ended, valid))
+            episode = episode._replace(fault=fault)
         env_state = select(valid, select(ended, started, moved), state.env)
         return LoopState(agent_state, env_state, episode, state.stream), log
+
+
+class LimitedLoop(Loop):
+    """Cuts each episode that has not ended after `limit` steps."""
+
+    limit: Any = 1
+
+    def _cut(self, episode: Episode, outcome: TimeStep) -> Array:
+        is_last = episode.length.add(1).total >= jnp.asarray(self.limit, jnp.float32)
+        return is_last & ~(outcome.terminated | outcome.truncated)
 
 
 def fold(

@@ -1,5 +1,6 @@
 """The options with which `train` compiles its programs for a CPU."""
 
+from functools import cache
 from typing import Any
 
 import jax
@@ -31,3 +32,25 @@ def step_options(loop: Any, agent_state: Any, lanes: int) -> dict[str, Any]:
         # Handing a step's tiny operations to other threads costs more than running them in turn.
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     }
+
+
+def compiled(lowered: Any, options: dict[str, Any]) -> Any:
+    """Compile with those of `options` that this jax knows: a lost one costs speed only."""
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError:
+        return lowered.compile(known(options))
+
+
+def known(options: dict[str, Any]) -> dict[str, Any]:
+    return dict(_known(tuple(options.items())))
+
+
+@cache
+def _known(options: tuple[tuple[str, Any], ...]) -> tuple[tuple[str, Any], ...]:
+    try:
+        with jax.disable_jit(False):
+            jax.jit(lambda: 0).lower().compile(dict(options))
+    except jax.errors.JaxRuntimeError:
+        return sum((_known((one,)) for one in options), ()) if len(options) > 1 else ()
+    return options

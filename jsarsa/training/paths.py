@@ -6,13 +6,15 @@ from typing import Any
 
 from jsarsa.core.module import fields
 from jsarsa.core.names import matching, suggestion
+from jsarsa.core.settings import walk
 
 
 def field_named(owner: Any, name: str) -> str:
     names = [field.name for field in fields(owner)] if dataclasses.is_dataclass(owner) else []
     if (found := matching(name, names)) is None:
+        paths = [*names, *(path for path, _ in walk(owner) if "." in path)]
         raise ValueError(
-            f"{type(owner).__name__} has no setting {name!r}; {suggestion(name, names)}"
+            f"{type(owner).__name__} has no setting {name!r}; {suggestion(name, paths)}"
         )
     return found
 
@@ -34,12 +36,18 @@ def changed(owner: Any, changes: Mapping[str, Any]) -> Any:
 
 
 def at_point(agent: Any, env: Any, point: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Apply one point. Paths start in the agent, unless they start with `env.`."""
+    """Apply one point. Paths start in the agent, unless they are `env` or start with `env.`."""
     of_agent, of_env = {}, {}
     for path, value in point.items():
         head, _, rest = path.partition(".")
-        if head.lower() == "env" and rest:
+        if head.lower() != "env":
+            of_agent[path] = value
+        elif rest:
             of_env[rest] = value
         else:
-            of_agent[path] = value
+            env = value
+    if of_env and (recipe := getattr(env, "recipe", None)) is not None:
+        own = [field.name for field in fields(env)] if dataclasses.is_dataclass(env) else []
+        arguments = {name: of_env.pop(name) for name in list(of_env) if not matching(name, own)}
+        env = recipe.made(**arguments) if arguments else env
     return changed(agent, of_agent), changed(env, of_env)

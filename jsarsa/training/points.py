@@ -11,6 +11,7 @@ import numpy as np
 
 from jsarsa.core.checks import check_count, check_key, check_number
 from jsarsa.core.module import fields
+from jsarsa.storage.description import digest
 
 MAX_SETTINGS = 10**6
 Settings = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Any]]
@@ -79,6 +80,10 @@ def random_points(
 
 def _label(value: Any) -> Any:
     """Return a setting as a coordinate: a number as it is, a part as `Traces(kind='clearing')`."""
+    if (recipe := getattr(value, "recipe", None)) is not None:
+        return str(recipe)
+    if isinstance(value, np.ndarray | jax.Array) and value.size > 16:
+        return f"array {digest(np.asarray(value).tobytes())[7:15]}"
     if not dataclasses.is_dataclass(value):
         plain = isinstance(value, int | float | str | np.generic)
         return value if plain else getattr(value, "__name__", str(value))

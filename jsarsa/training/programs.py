@@ -1,4 +1,4 @@
-"""The two programs that `train` compiles: one starts runs, and one advances them."""
+"""The programs that `train` compiles: they start runs, advance them and finish their agents."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +15,7 @@ from jsarsa.training.budget import Plan, segment_length
 from jsarsa.training.loop import LoopState, fold
 from jsarsa.training.recorders import Recorder
 from jsarsa.training.stacking import StackedLoops
+from jsarsa.values.linear import with_remainders
 
 
 class Run(NamedTuple):
@@ -32,19 +33,25 @@ def run_key(key: Array, seed: Array) -> Array:
 def start_run(
     loops: StackedLoops, recorder: Recorder, key: Array, setting: Array, seed: Array, agent: Any
 ) -> Run:
-    loop = loops.at(setting)
-    agent = None if agent is None else loop.agent.restart(agent)
-    return Run(loop.init(run_key(key, seed), agent), recorder.init())
+    state = loops.at(setting).init(run_key(key, seed), agent)
+    return Run(with_remainders(state) if loops.remainders else state, recorder.init())
+
+
+def current_epsilon(agent: Any, state: Any) -> Array:
+    """Return ε, or −1 where there is none."""
+    with jax.debug_nans(False):
+        return jnp.fmax(agent.epsilon(state), -1)
 
 
 def advance_run(
     loops: StackedLoops, recorder: Recorder, plan: Plan, setting: Array, run: Run, *, lookahead: int
 ) -> Run:
     loop = loops.at(setting)
+    length = segment_length(loop.num_envs)
 
-    def segment(carry: tuple[Run, Array]) -> tuple[Run, Array]:
-        (state, log), left = carry
-        size = jnp.minimum(left, segment_length(loop.num_envs))
+    def segment(closes: Array, carry: tuple[Run, Array, Array]) -> tuple[Run, Array, Array]:
+        (state, log), left, room = carry
+        size = jnp.minimum(left, room)
         state, tally = fold(
             loop,
             state,
@@ -52,18 +59,20 @@ def advance_run(
             size,
             record=recorder.record,
             active=recorder.active,
-            lookahead=min(lookahead, segment_length(loop.num_envs)),
+            lookahead=min(lookahead, length),
         )
-        return Run(state, recorder.end(log, tally, size * loop.num_envs)), left - size
+        log = recorder.end(log, tally, size * loop.num_envs, (size == room) | closes)
+        return Run(state, log), left - size, jnp.int32(length)
 
-    def has_work(carry: tuple[Run, Array]) -> Array:
+    def has_work(carry: tuple[Run, Array, Array]) -> Array:
         active = recorder.active(recorder.begin(carry[0].log))
         return carry[1] > 0 if active is None else (carry[1] > 0) & in_any_run(active)
 
     def piece(index: Array, run: Run) -> Run:
-        (state, log), _ = jax.lax.while_loop(has_work, segment, (run, plan.batches[index]))
-        epsilon = loop.agent.epsilon(state.agent)
-        return Run(state, recorder.close(log, plan.point[index], plan.closes[index], epsilon))
+        closes, start = plan.closes[index], (run, plan.batches[index], length - plan.offset[index])
+        state, log = jax.lax.while_loop(has_work, partial(segment, closes), start)[0]
+        epsilon = current_epsilon(loop.agent, state.agent)
+        return Run(state, recorder.close(log, plan.point[index], closes, epsilon))
 
     return jax.lax.fori_loop(jnp.int32(0), plan.pieces, piece, run)
 
@@ -99,3 +108,8 @@ def advance_group(shared: Any, setting: Array, runs: Run, mesh: Any, lookahead: 
         return add_axis(block(drop_axis(runs))) if len(runs[0]) == 1 else jax.lax.map(block, runs)
 
     return _on_each_device(advance, shared, (setting, runs), mesh)
+
+
+@jax.jit
+def restart_agents(loops: StackedLoops, setting: Array, states: Any) -> Any:
+    return each(lambda one, state: loops.at(one).agent.restart(state), setting, states)

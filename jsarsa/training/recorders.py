@@ -12,11 +12,14 @@ import numpy as np
 from jax import Array
 
 from jsarsa.core.arithmetic import Sum, summed, times
+from jsarsa.core.batching import select, zero_unless
 from jsarsa.core.indexing import put
 from jsarsa.core.module import Module, static
 from jsarsa.training.interaction import StepLog
 
 WINDOW_CURVES = ("returns", "lengths", "reward_rate", "td_error", "mean_q", "epsilon")
+_NO_MEANS = np.array([0, 0, 0, -1, 0, -1], np.float32)
+"""Stand-ins for NaN, which `jax.debug_nans` would stop at: no length, error or ε can be these."""
 
 
 class Recorder(Module):
@@ -28,14 +31,14 @@ class Recorder(Module):
         raise NotImplementedError
 
     def begin(self, log: Any) -> Any:
-        """Return the tally at the start of a segment."""
+        """Return the tally so far of the segment under way."""
         raise NotImplementedError
 
     def record(self, tally: Any, step: StepLog) -> Any:
         raise NotImplementedError
 
-    def end(self, log: Any, tally: Any, transitions: Array) -> Any:
-        """Return the log after a segment."""
+    def end(self, log: Any, tally: Any, transitions: Array, complete: Array) -> Any:
+        """Return the log after a segment, or after a part of one unless `complete`."""
         raise NotImplementedError
 
     def active(self, tally: Any) -> Array | None:
@@ -43,12 +46,27 @@ class Recorder(Module):
         return None
 
     def close(self, log: Any, point: Array, closes: Array, epsilon: Array) -> Any:
-        """Write the window at `point`, if it `closes` here."""
+        """Write the means so far of the window at `point`, and start another if it `closes`."""
         return log
 
     def curves(self, logs: Any, points: int) -> dict[str, np.ndarray]:
         """Return `[runs, points]` arrays, given NumPy logs with a leading axis of runs."""
         raise NotImplementedError
+
+    def diverged(self, logs: Any) -> np.ndarray:
+        """Mark the runs in which an error has not been finite."""
+        raise NotImplementedError
+
+    def stored(self, logs: Any, points: int) -> dict[str, np.ndarray]:
+        """Return all that `logs` hold, in a form that does not depend on their layout."""
+        return self.curves(logs, points) | {"diverged": self.diverged(logs)}
+
+    def restored(self, stored: dict[str, np.ndarray]) -> Any:
+        """Undo `stored`."""
+        raise NotImplementedError
+
+    def empty(self, runs: int) -> Any:
+        return jax.tree.map(lambda leaf: np.repeat(leaf[None], runs, 0), self.init(np))
 
 
 class WindowTally(NamedTuple):
@@ -61,10 +79,15 @@ class WindowTally(NamedTuple):
 
 
 class WindowLog(NamedTuple):
-    """`sums` holds the open window's `WindowTally` and then its transitions."""
+    """`sums` holds the open window's `WindowTally` and then its transitions.
+
+    They leave out the segment under way, which has `[num_envs, 6]` in `tally`, and `transitions`.
+    """
 
     means: Array
     sums: Sum
+    tally: Array
+    transitions: Array
     diverged: Array
 
 
@@ -72,12 +95,14 @@ class WindowRecorder(Recorder):
     """Keeps means over windows of steps."""
 
     def init(self, numpy: Any = jnp) -> WindowLog:
-        means = numpy.full((len(WINDOW_CURVES), self.capacity), np.nan, np.float32)
+        means = numpy.broadcast_to(_NO_MEANS[:, None], (len(WINDOW_CURVES), self.capacity))
         nothing = numpy.zeros(len(WindowTally._fields) + 1, np.float32)
-        return WindowLog(means, Sum(nothing, nothing), numpy.zeros((), bool))
+        tally = numpy.zeros((self.num_envs, len(WindowTally._fields)), np.float32)
+        count, no = numpy.zeros((), np.int32), numpy.zeros((), bool)
+        return WindowLog(means, Sum(nothing, nothing), tally, count, no)
 
     def begin(self, log: WindowLog) -> WindowTally:
-        return WindowTally(*[jnp.zeros(self.num_envs, jnp.float32)] * len(WindowTally._fields))
+        return WindowTally(*jnp.unstack(log.tally, axis=1))
 
     def record(self, tally: WindowTally, step: StepLog) -> WindowTally:
         finished = (
@@ -86,21 +111,60 @@ class WindowRecorder(Recorder):
         news = (*finished, step.reward, times(step.td_error, step.td_error), step.value)
         return WindowTally(*map(jnp.add, tally, news))
 
-    def end(self, log: WindowLog, tally: WindowTally, transitions: Array) -> WindowLog:
-        totals = WindowTally(*summed(jnp.stack(tally, axis=1)))
-        sums = log.sums.add(jnp.stack([*totals, transitions.astype(jnp.float32)]))
-        return WindowLog(log.means, sums, log.diverged | ~jnp.isfinite(totals.squared_error))
+    def end(
+        self, log: WindowLog, tally: WindowTally, transitions: Array, complete: Array
+    ) -> WindowLog:
+        log = log._replace(tally=jnp.stack(tally, 1), transitions=log.transitions + transitions)
+        totals = _totals(log)
+        diverged = log.diverged | ~jnp.isfinite(WindowTally(*totals[:-1]).squared_error)
+        open_ = zero_unless(~complete, (log.tally, log.transitions))
+        sums = select(complete, log.sums.add(totals), log.sums)
+        return WindowLog(log.means, sums, *open_, diverged)
 
     def close(self, log: WindowLog, point: Array, closes: Array, epsilon: Array) -> WindowLog:
-        returns, lengths, episodes, reward, squared_error, value, steps = log.sums.total
-        per_step = (reward / steps, jnp.sqrt(squared_error / steps), value / steps)
-        row = jnp.stack([returns / episodes, lengths / episodes, *per_step, epsilon])
-        row = jnp.where(closes, row, jnp.nan)
-        means = jax.lax.dynamic_update_index_in_dim(log.means, row, point, 1)
-        return log._replace(means=means, sums=log.sums.cleared(closes))
+        so_far = log.sums.total + _totals(log)
+        returns, lengths, episodes, reward, squared_error, value, steps = so_far
+        counts = jnp.stack([episodes, episodes, steps, steps, steps])
+        means = jnp.stack([returns, lengths, reward, squared_error, value]) / jnp.maximum(counts, 1)
+        row = jnp.stack([*means[:3], jnp.sqrt(means[3]), means[4], epsilon])
+        row = jnp.where(jnp.append(counts > 0, epsilon >= 0), row, _NO_MEANS)
+        written = jax.lax.dynamic_update_index_in_dim(log.means, row, point, 1)
+        return log._replace(means=written, sums=log.sums.cleared(closes))
 
     def curves(self, logs: WindowLog, points: int) -> dict[str, np.ndarray]:
-        return {name: np.asarray(logs.means[:, i, :points]) for i, name in enumerate(WINDOW_CURVES)}
+        means = np.moveaxis(np.asarray(logs.means)[..., :points], 1, 0)
+        no_episode, no_step = means[1] == 0, means[3] < 0
+        missing = no_episode, no_episode, no_step, no_step, no_step, means[5] < 0
+        return {
+            name: np.where(gaps, np.float32(np.nan), values) if gaps.any() else values
+            for name, gaps, values in zip(WINDOW_CURVES, missing, means, strict=True)
+        }
+
+    def diverged(self, logs: WindowLog) -> np.ndarray:
+        return np.array(logs.diverged)
+
+    def stored(self, logs: WindowLog, points: int) -> dict[str, np.ndarray]:
+        return super().stored(logs, points) | _open_window(logs)
+
+    def restored(self, stored: dict[str, np.ndarray]) -> WindowLog:
+        logs = self.empty(len(stored["diverged"]))._replace(diverged=stored["diverged"])
+        gaps = ("lengths", "lengths", "reward_rate", "reward_rate", "reward_rate", "epsilon")
+        for row, (name, gap) in enumerate(zip(WINDOW_CURVES, gaps, strict=True)):
+            values = np.where(np.isnan(stored[gap]), _NO_MEANS[row], stored[name])
+            logs.means[:, row, : values.shape[1]] = values
+        for name, array in _open_window(logs).items():
+            array[:] = stored.get(name, 0)
+        return logs
+
+
+def _totals(log: WindowLog) -> Array:
+    """Return the sums of the segment under way."""
+    return jnp.append(summed(log.tally), log.transitions.astype(jnp.float32))
+
+
+def _open_window(logs: Any) -> dict[str, np.ndarray]:
+    sums = {"open.total": logs.sums.total, "open.excess": logs.sums.excess}
+    return sums | {"open.tally": logs.tally, "open.transitions": logs.transitions}
 
 
 class EpisodeLog(NamedTuple):
@@ -141,9 +205,30 @@ class EpisodeRecorder(Recorder):
             squared_error=tally.squared_error + step.td_error**2,
         )
 
-    def end(self, log: EpisodeLog, tally: EpisodeLog, transitions: Array) -> EpisodeLog:
-        diverged = tally.diverged | ~jnp.isfinite(tally.squared_error).all()
-        return tally._replace(squared_error=jnp.zeros_like(tally.squared_error), diverged=diverged)
+    def end(
+        self, log: EpisodeLog, tally: EpisodeLog, transitions: Array, complete: Array
+    ) -> EpisodeLog:
+        diverged = tally.diverged | (complete & ~jnp.isfinite(tally.squared_error).all())
+        squared_error = zero_unless(~complete, tally.squared_error)
+        return tally._replace(squared_error=squared_error, diverged=diverged)
+
+    def diverged(self, logs: EpisodeLog) -> np.ndarray:
+        return np.asarray(logs.diverged) | ~np.isfinite(logs.squared_error).all(1)
+
+    def stored(self, logs: EpisodeLog, points: int) -> dict[str, np.ndarray]:
+        stopped = {"open.stopped": np.asarray(logs.diverged)}
+        return super().stored(logs, points) | stopped
+
+    def restored(self, stored: dict[str, np.ndarray]) -> EpisodeLog:
+        (runs, points), diverged = stored["lengths"].shape, stored["diverged"]
+        logs = self.empty(runs)._replace(diverged=stored.get("open.stopped", diverged))
+        slot, env = np.divmod(np.arange(points), self.num_envs)
+        episodes = logs.episodes.reshape(runs, self.num_envs, self.capacity, 2)
+        for column, name in enumerate(("returns", "lengths")):
+            episodes[:, env, slot, column] = np.where(np.isnan(stored["lengths"]), 0, stored[name])
+        logs.finished[:] = np.count_nonzero(episodes[..., 1], axis=2)
+        logs.squared_error[diverged & ~logs.diverged] = np.inf
+        return logs
 
     def curves(self, logs: EpisodeLog, points: int) -> dict[str, np.ndarray]:
         slot, env = np.divmod(np.arange(points), self.num_envs)

@@ -1,7 +1,7 @@
 """What `train` returns."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -10,10 +10,15 @@ import numpy as np
 
 from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
+from jsarsa.core.checks import check_count, check_key
 from jsarsa.core.module import PyTree
+from jsarsa.core.settings import has_foreign_code
 from jsarsa.core.spec import check_size
+from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.training.datasets import dataset
 from jsarsa.training.evaluation import evaluate, warn_of_cuts
+from jsarsa.training.memory import check_fits
+from jsarsa.training.placement import named_devices
 from jsarsa.training.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -25,6 +30,7 @@ class Result:
 
     Curves are NumPy arrays of `[runs, episodes]`, or of `[runs, points]` means over windows
     after `steps=`. NaN marks an episode that was not finished, or a window in which none ended.
+    Before training is done they hold only what has happened, and the last window may be short.
 
     Attributes:
         returns: The undiscounted return of an episode.
@@ -34,58 +40,76 @@ class Result:
         mean_q: The mean of q(s, a) over the pairs visited.
         epsilon: ε at each window's end.
         steps: `[points]`, the step at which each window ends.
+        step: The steps that each run has taken; after `episodes=`, the most that any has.
         diverged: `[runs]`, true where values stopped being finite.
         cut: `[runs]`, true where `max_steps` ended a run early.
         evaluations: `[runs, evaluations]` mean greedy returns, from `evaluate_every`.
         evaluation_steps: The steps at which those were measured.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, *, shared_only: bool = False) -> None:
+        """With `shared_only`, leave out the episodes that some sound run has yet to finish."""
         self._snapshot, budget, curves = snapshot, snapshot.job.budget, snapshot.curves
+        self._device = next(iter(named_devices()), None)
         self.agent, self.env = snapshot.job.loops[0].agent, snapshot.job.loops[0].env
-        self.returns, self.lengths = curves["returns"], curves["lengths"]
+        self.diverged, self.cut = snapshot.diverged, snapshot.cut
+        self.step, self.steps = snapshot.position * budget.num_envs, None
+        if budget.episodes is None:
+            self.steps = budget.window_ends(snapshot.position)
+        elif snapshot.finished and not self.cut.any():
+            self.step = int(np.nansum(curves["lengths"], axis=1, dtype=float).max())
+        elif shared_only and not snapshot.finished:
+            played = ~np.isnan(curves["lengths"][~self.diverged]).any(0)
+            shared = np.logical_and.accumulate(played).sum()
+            curves = {name: curve[:, :shared] for name, curve in curves.items()}
+        self._curves, self.returns, self.lengths = curves, curves["returns"], curves["lengths"]
         self.reward_rate = (
             curves["reward_rate"] if budget.episodes is None else self.returns / self.lengths
         )
         self.td_error, self.mean_q, self.epsilon = map(
             curves.get, ("td_error", "mean_q", "epsilon")
         )
-        self.steps = budget.ends * budget.num_envs if budget.episodes is None else None
-        self.diverged, self.cut = snapshot.diverged, snapshot.cut
+        self._evaluated = list(snapshot.evaluations.values())
         self.evaluation_steps = np.array(list(snapshot.evaluations), np.int64)
-        means = np.array(list(snapshot.evaluations.values()), np.float32)
+        means = np.array([found.returns for found in self._evaluated], np.float32)
         self.evaluations = means.reshape(-1, len(self.returns)).T
 
     def __repr__(self) -> str:
         runs, points = self.returns.shape
-        length = f"{points:,} episodes" if self.steps is None else f"{self.steps[-1]:,} steps"
+        length = f"{points:,} episodes" if self.steps is None else f"{self.step:,} steps"
         failures = f"{self.diverged.sum()} diverged, {self.cut.sum()} cut"
         return f"<Result: {runs:,} runs of {length}, {failures}>"
 
     @cached_property
     def state(self) -> Any:
-        """The agents' states, with a leading axis of runs."""
-        return jax.device_put(self._snapshot.runs.loop.agent)
+        """The agents' states, with a leading axis of runs. They have learned from every step."""
+        return jax.device_put(self._snapshot.agents, self._device)
 
     def run_state(self, run: int = 0) -> Any:
         """Return one run's state, for the agent's own methods."""
-        return jax.device_put(jax.tree.map(lambda x: x[run], self._snapshot.runs.loop.agent))
+        run = check_count("run", run, -len(self.cut), len(self.cut) - 1)
+        return jax.device_put(jax.tree.map(lambda x: x[run], self._snapshot.agents), self._device)
 
     def dataset(self) -> "xarray.Dataset":
         """Return the curves as `sweep` would, for `jsarsa.analysis`."""
-        columns = self._snapshot.curves | {"diverged": self.diverged, "cut": self.cut}
-        data = dataset(columns, {"run": len(self.cut)}, {}, self._snapshot.job.budget)
+        columns = self._curves | {"diverged": self.diverged, "cut": self.cut}
+        data = dataset(columns, {"run": len(self.cut)}, {}, self._snapshot.job.budget, self.steps)
         if not self.evaluations.size:
             return data
+        axes = ("run", "evaluation_step")
         data = data.assign_coords(evaluation_step=self.evaluation_steps)
-        return data.assign(evaluations=(("run", "evaluation_step"), self.evaluations))
+        data = data.assign(evaluations=(axes, self.evaluations))
+        if any(found.cut is None for found in self._evaluated):
+            return data
+        return data.assign(evaluations_cut=(axes, np.transpose([x.cut for x in self._evaluated])))
 
     def q_values(self) -> np.ndarray:
         """Return `[runs, states, actions]` action values, on a finite environment."""
         spec = self.env.spec
         if spec.num_states is None:
             raise ValueError("q_values needs Discrete observations; use agent.values(state, obs)")
-        check_size("q_values", spec.num_states * spec.num_actions)
+        check_size("q_values", cells := spec.num_states * spec.num_actions)
+        check_fits("q_values", 2 * 4 * cells * len(self.cut), "use agent.values(state, obs)")
         return np.array(_all_values(self.agent, self.state))
 
     def evaluate(
@@ -105,27 +129,43 @@ class Result:
             max_steps: Where an episode is cut, with a warning. By default 10,000 steps, or the
                 number of states or the time limit if that is more.
         """
-        returns, cut = evaluate(self._snapshot, key, episodes, greedy=greedy, max_steps=max_steps)
+        job, agents = self._snapshot.job, self._snapshot.agents
+        returns, cut = evaluate(job, agents, key, episodes, greedy=greedy, max_steps=max_steps)
         warn_of_cuts(cut)
         return returns
 
     def policy(self, run: int = 0, *, greedy: bool = True) -> Callable[..., Any]:
         """Return one run's agent as a function `policy(key, obs, mask=None) -> action`.
 
-        It is pure and can be traced, unless the environment is a host one: then it takes and
-        returns that environment's own observations and actions.
+        If the environment has masks, it needs one. It is pure and can be traced, unless the
+        environment is a host one: then it takes and returns that environment's own observations
+        and actions.
         """
         frozen = Frozen(self.agent, greedy, self._snapshot.job.budget.num_envs, 1)
-        policy = partial(_act, frozen, frozen.restart(self.run_state(run)))
+        masked = self._snapshot.runs.loop.episode.mask is not None
+        # JAX would go on using its first trace of users' code, whatever that reads now.
+        act = jax.jit(lambda *given: _act(*given)) if has_foreign_code(self.agent) else _cached_act
+        state = frozen.restart(self.run_state(run))
+
+        def policy(key: jax.Array, obs: PyTree, mask: Any = None) -> jax.Array:
+            if masked and mask is None:
+                raise ValueError(
+                    "this agent was trained with masks, and may rate an illegal action best: "
+                    "call policy(key, obs, mask)"
+                )
+            return act(frozen, state, key, obs, mask)
+
         return self.env.wrap_policy(policy) if self._snapshot.job.on_host else policy
 
 
-@jax.jit
-def _act(agent: Agent, state: Any, key: jax.Array, obs: PyTree, mask: Any = None) -> jax.Array:
-    return agent.act(key, state, obs, mask)
+def _act(agent: Agent, state: Any, key: jax.Array, obs: PyTree, mask: Any) -> jax.Array:
+    return agent.act(check_key(key), state, obs, mask)
 
 
-@jax.jit
+_cached_act = jax.jit(_act)
+
+
+@jit_as_it_is_now
 def _all_values(agent: Agent, states: Any) -> jax.Array:
     spec = states.spec
 

@@ -1,27 +1,39 @@
 """Advancing many runs of a compiled environment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from jsarsa.core.arrays import to_numpy, with_keys
+from jsarsa.core.compiler import jit_is_off, on_cpu
 from jsarsa.core.module import PyTree
-from jsarsa.training.archive import from_numpy, to_numpy
 from jsarsa.training.budget import Plan
 from jsarsa.training.layout import choose_layout
-from jsarsa.training.options import START, step_options
+from jsarsa.training.memory import check_fits
+from jsarsa.training.options import START, compiled, step_options
+from jsarsa.training.placement import named_devices
 from jsarsa.training.programs import Run, advance_group, start_group, start_run
 from jsarsa.training.recorders import Recorder
-from jsarsa.training.stacking import StackedLoops, stack_loops
+from jsarsa.training.signals import Interrupted, interruptible
+from jsarsa.training.stacking import StackedLoops
+
+
+class Advance(NamedTuple):
+    """The batches that a call took, and what stopped it early, if it left the runs sound."""
+
+    batches: int
+    error: BaseException | None = None
 
 
 class Runner:
     """Holds the runs of a job between calls. Subclasses differ in where environments step."""
 
-    def advance(self, plan: Plan) -> None:
+    def advance(self, plan: Plan, deadline: float) -> Advance:
+        """Carry out `plan`, or stop at the monotonic time `deadline` if that is possible."""
         raise NotImplementedError
 
     def read(self, select: Callable[[Run], Any]) -> Any:
@@ -34,7 +46,8 @@ class Runner:
 
 def run_shapes(loops: StackedLoops, recorder: Recorder, key: jax.Array) -> Run:
     """Return the shapes of one run, without making it."""
-    return start_run.eval_shape(loops, recorder, key, np.int32(0), np.uint32(0), None)
+    with jax.disable_jit(False):
+        return start_run.eval_shape(loops, recorder, key, np.int32(0), np.uint32(0), None)
 
 
 @lru_cache(maxsize=64)
@@ -44,14 +57,15 @@ def _executables(*program: Any) -> list[Any]:
 
 
 class CompiledRunner(Runner):
-    """Run i follows `loops[setting[i]]`, on the random stream numbered `seed[i]`.
+    """Run i follows `stacked.at(setting[i])`, which is like `loop`, on the stream `seed[i]`.
 
     It starts from `saved`, which is whole runs, or else from `agents`, or else from nothing.
     """
 
     def __init__(
         self,
-        loops: Sequence[Any],
+        loop: Any,
+        stacked: StackedLoops,
         recorder: Recorder,
         key: jax.Array,
         setting: np.ndarray,
@@ -60,9 +74,11 @@ class CompiledRunner(Runner):
         agents: Any = None,
         saved: Run | None = None,
     ) -> None:
-        stacked, self.size = stack_loops(loops), len(seed)
+        self.size, self.devices = len(seed), named_devices()
+        # JAX's debugging modes belong to this thread, and need its own `jit` to dispatch.
+        self.debugging = jit_is_off() or jax.debug_nans.value
         shapes = run_shapes(stacked, recorder, key)
-        self.layout = choose_layout(self.size, loops[0], shapes.loop)
+        self.layout = choose_layout(self.size, loop, shapes.loop)
         self.shared = jax.device_put((stacked, recorder), self._place(jax.P()))
         self.pool = ThreadPoolExecutor(max(2, self.layout.threads))
         self.setting, mesh = self._split(setting.astype(np.int32)), self.layout.mesh
@@ -70,37 +86,49 @@ class CompiledRunner(Runner):
             seeds, learned = self._split(seed.astype(np.uint32)), self._split(agents)
             inputs = list(zip(self.setting, seeds, learned, strict=True))
             shared = (*self.shared, jax.device_put(key, self._place(jax.P())))
-            start = self._compiling(start_group, START, shared, inputs[0], mesh)
+            start = self._compiling(start_group, START, shared, inputs[0], mesh=mesh)
         blank = jax.tree.map(self._group_shape, shapes)
         self.program = self._compiling(
             advance_group,
-            step_options(loops[0], shapes.loop.agent, self.layout.lanes),
+            step_options(loop, shapes.loop.agent, self.layout.lanes),
             (*self.shared, Plan.empty()),
             self.setting[0],
             blank,
-            mesh,
-            self.layout.lookahead,
+            mesh=mesh,
+            lookahead=self.layout.lookahead,
         )
         if saved is None:
             self.groups = [start.result()(shared, runs) for runs in inputs]
         else:
-            self.groups = self._split(from_numpy(saved, shapes))
+            self.groups = self._split(with_keys(saved, shapes))
 
-    def _compiling(self, program: Any, options: dict[str, Any], *arguments: Any) -> Future[Any]:
+    def _compiling(
+        self, program: Any, options: dict[str, Any], *arguments: Any, **statics: Any
+    ) -> Future[Any]:
         """Trace here, where the caller's JAX contexts hold, but compile on another thread."""
-        traced = program.trace(*arguments)
-        kept = _executables(traced.jaxpr, frozenset(options.items()))
+        if self.debugging:
+            return self.pool.submit(partial, program, **statics)
+        traced = program.trace(*arguments, **statics)
+        kept = _executables(traced.jaxpr, frozenset(options.items()), *self.devices)
         lowered = None if kept else traced.lower()
 
-        def executable() -> Any:
-            if lowered is not None:
-                kept.append(lowered.compile(options))
-            return kept[0]
+        on_host = on_cpu()
 
-        return self.pool.submit(executable)
+        def build() -> Any:
+            if lowered is not None:
+                made = compiled(lowered, options)
+                kept.append((made, getattr(made.memory_analysis(), "temp_size_in_bytes", 0)))
+            executable, scratch = kept[0]
+            advice = "use fewer environments or a smaller model"
+            check_fits("the steps of these runs", scratch * self.layout.threads * on_host, advice)
+            return executable
+
+        return self.pool.submit(build)
 
     def _place(self, partition: Any) -> Any:
-        return None if self.layout.mesh is None else jax.NamedSharding(self.layout.mesh, partition)
+        if self.layout.mesh is not None:
+            return jax.NamedSharding(self.layout.mesh, partition)
+        return jax.sharding.SingleDeviceSharding(self.devices[0]) if self.devices else None
 
     def _group_shape(self, leaf: Any) -> Any:
         shape = (self.layout.blocks, self.layout.lanes, *leaf.shape)
@@ -115,15 +143,21 @@ class CompiledRunner(Runner):
             for at in order.reshape(self.layout[:3])
         ]
 
-    def advance(self, plan: Plan) -> None:
-        program, shared = self.program.result(), (*self.shared, plan)
+    def advance(self, plan: Plan, deadline: float) -> Advance:
+        try:
+            with interruptible():
+                program, shared = self.program.result(), (*self.shared, plan)
+        except Interrupted as signal:
+            return Advance(0, signal)
 
         def advance(setting: Any, runs: Run) -> Run:
             runs = program(shared, setting, runs)
             runs.log.diverged.block_until_ready()
             return runs
 
-        self.groups = list(self.pool.map(advance, self.setting, self.groups))
+        each: Any = map if self.debugging else self.pool.map
+        self.groups = list(each(advance, self.setting, self.groups))
+        return Advance(plan.length)
 
     def read(self, select: Callable[[Run], Any]) -> Any:
         def join(*groups: Any) -> np.ndarray:

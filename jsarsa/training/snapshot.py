@@ -2,34 +2,86 @@
 
 import dataclasses
 import warnings
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jsarsa.agents.settling import holds_back
+from jsarsa.core.arrays import to_numpy, with_keys
+from jsarsa.storage.layout import LEARNED, parts_of
 from jsarsa.training.job import Job
-from jsarsa.training.programs import Run
+from jsarsa.training.layout import GROUP_BYTES, bytes_of
+from jsarsa.training.programs import Run, restart_agents
+
+
+class Evaluation(NamedTuple):
+    """Each run's mean return, and its number of cut episodes, or None where that was not kept."""
+
+    returns: list[float]
+    cut: list[int] | None
 
 
 @dataclasses.dataclass(frozen=True)
 class Snapshot:
-    """A job's runs after `position` batches, as NumPy arrays with a leading axis of runs."""
+    """A job's runs after `position` batches, as NumPy arrays with a leading axis of runs.
+
+    `stored_agents` gives the agents that a finished job's checkpoint holds.
+    """
 
     job: Job
     runs: Run
     position: int
-    evaluations: dict[int, list[float]]
+    evaluations: dict[int, Evaluation]
+    finished: bool
+    stored_agents: Callable[[], Any] | None = None
 
     @cached_property
     def curves(self) -> dict[str, np.ndarray]:
-        return self.job.budget.recorder().curves(self.runs.log, self.job.budget.points)
+        """What has happened: the windows that have begun, or the episodes of the furthest run."""
+        budget = self.job.budget
+        points = budget.points
+        if budget.episodes is None:
+            points = len(budget.window_ends(self.position))
+        curves = budget.recorder().curves(self.runs.log, points)
+        if budget.episodes is None or self.finished:
+            return curves
+        played = np.flatnonzero(~np.isnan(curves["lengths"]).all(0))
+        return {name: curve[:, : played.max(initial=-1) + 1] for name, curve in curves.items()}
+
+    @property
+    def agents_under_way(self) -> Any:
+        """The agents' states as they are, with steps that still wait to be learned from."""
+        return with_keys(self.runs.loop.agent, self.job.shapes.loop.agent)
+
+    @cached_property
+    def agents(self) -> Any:
+        """The agents' states as if training ended here: nothing waits, and no weight lags."""
+        states, like = self.runs.loop.agent, self.job.shapes.loop.agent
+        if not holds_back(states):
+            return with_keys(states, like)
+        states = with_keys(self.stored_agents() if self.stored_agents else states, like)
+        runs, setting = len(self.job.seed), self.job.setting.astype(np.int32)
+        width = min(runs, max(1, GROUP_BYTES // bytes_of(like)))
+
+        def restarted(first: int) -> Any:
+            rows = np.minimum(np.arange(first, first + width), runs - 1)
+            part = jax.tree.map(lambda leaf: leaf[rows], states)
+            return jax.tree.map(to_numpy, restart_agents(self.job.stacked, setting[rows], part))
+
+        parts = map(restarted, range(0, runs, width))
+        return with_keys(jax.tree.map(lambda *x: np.concatenate(x)[:runs], *parts), like)
 
     @cached_property
     def diverged(self) -> np.ndarray:
         # The last update can spoil a weight that no error has been read from yet.
-        diverged = self.runs.log.diverged.copy()
-        for leaf in jax.tree.leaves(self.runs.loop.agent):
-            if leaf.dtype.kind == "f" and not np.isfinite(leaf).all():
+        diverged = self.job.budget.recorder().diverged(self.runs.log)
+        learned = [part.value for part in parts_of(self.runs.loop.agent) if part.role == LEARNED]
+        for leaf in jax.tree.leaves(learned):
+            if jnp.issubdtype(leaf.dtype, jnp.floating) and not np.isfinite(leaf).all():
                 diverged |= ~np.isfinite(leaf).reshape(len(leaf), -1).all(1)
         return diverged
 

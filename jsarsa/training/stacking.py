@@ -7,14 +7,24 @@ import jax
 import numpy as np
 from jax import Array
 
+from jsarsa.core.checks import narrowed
 from jsarsa.core.module import Module, PyTree, static
 
 
 class StackedLoops(Module):
-    """Loops of one structure. A leaf that differs among them is stacked along a new first axis."""
+    """Loops of one structure. A leaf that differs among them is stacked along a new first axis.
+
+    Attributes:
+        stacked: The loops.
+        varies: For each leaf, whether it is stacked.
+        code: Digests of users' code in them. JAX's caches would not notice a change to it.
+        remainders: Whether linear weights keep remainders, which traced step sizes cannot tell.
+    """
 
     stacked: PyTree
     varies: tuple[bool, ...] = static()
+    code: tuple[str, ...] = static()
+    remainders: bool = static()
 
     def at(self, setting: Array) -> Any:
         leaves, structure = jax.tree.flatten(self.stacked)
@@ -24,18 +34,14 @@ class StackedLoops(Module):
         )
 
 
-def _as_array(leaf: Any) -> np.ndarray:
-    """Give a parameter one dtype however it was written, so that it shares one compile."""
-    array = np.asarray(leaf)
-    narrow = {"f": np.float32, "i": np.int32}.get(array.dtype.kind) if array.itemsize == 8 else None
-    return array if narrow is None else array.astype(narrow)
-
-
-def stack_loops(loops: Sequence[Any]) -> StackedLoops:
-    columns = zip(*(jax.tree.leaves(loop) for loop in loops), strict=True)
+def stack_loops(loops: Sequence[Any], code: tuple[str, ...], *, remainders: bool) -> StackedLoops:
     leaves, varies = [], []
-    for first, *rest in columns:
+    columns = zip(*(jax.tree.leaves(loop) for loop in loops), strict=True)
+    for (path, _), (first, *rest) in zip(jax.tree.leaves_with_path(loops[0]), columns, strict=True):
         differs = any(other is not first and not np.array_equal(first, other) for other in rest)
-        leaves.append(_as_array(np.stack([first, *rest]) if differs else first))
+        # One dtype however a parameter was written, so that it shares one compile.
+        label = jax.tree_util.keystr(path, simple=True, separator=".")
+        leaves.append(narrowed(label, np.stack([first, *rest]) if differs else first))
         varies.append(differs)
-    return StackedLoops(jax.tree.unflatten(jax.tree.structure(loops[0]), leaves), tuple(varies))
+    stacked = jax.tree.unflatten(jax.tree.structure(loops[0]), leaves)
+    return StackedLoops(stacked, tuple(varies), code, remainders)

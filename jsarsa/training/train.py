@@ -1,6 +1,5 @@
 """The front door."""
 
-import dataclasses
 from collections.abc import Callable
 from os import PathLike
 from typing import Any
@@ -9,17 +8,22 @@ import jax
 import numpy as np
 
 from jsarsa.agents.base import Agent
-from jsarsa.core.checks import check_count, check_key, check_number
-from jsarsa.training.archive import fill, named, to_numpy
+from jsarsa.core.checks import check_count, check_number
+from jsarsa.core.names import suggesting_keywords
 from jsarsa.training.checkpoints import Checkpoint
 from jsarsa.training.driver import Hook, execute
 from jsarsa.training.evaluation import evaluation_hook, warn_of_cuts
 from jsarsa.training.job import MAX_RUNS, Job, make_budget, make_loop
+from jsarsa.training.placement import outside_any_mesh, own_key
 from jsarsa.training.progress import progress_bar
 from jsarsa.training.result import Result
 from jsarsa.training.snapshot import warn_of_failures
+from jsarsa.training.starts import continuing, from_agents
+from jsarsa.values.linear import has_remainders
 
 
+@outside_any_mesh()
+@suggesting_keywords
 def train(
     agent: Agent,
     env: Any,
@@ -55,13 +59,15 @@ def train(
         max_steps: Ends and marks a run that has not finished its `episodes`. By default it
             allows 10,000 steps an episode, and 10 million more.
         start: A `Result`, whose runs go on exactly where they stopped, with their own random
-            streams; or an agent's state, which starts new episodes.
+            streams; or an agent's state, which starts new episodes, and which may come from any
+            agent with the same features or model.
         evaluate_every: The steps between greedy evaluations, which never change the training.
         evaluate_episodes: The episodes of each evaluation.
-        callback: Called with the result so far. A true return value stops the training.
+        callback: Called with the result so far, whose curves end at its `step`. A true return
+            value stops the training.
         callback_every: The steps between calls; one window, or 10,000 with `episodes`.
         checkpoint: A file that is written periodically, on Ctrl-C or SIGTERM, and at the end.
-            If it exists, the same call resumes from it.
+            If it exists, the same call resumes from it, and any other call is refused.
         checkpoint_seconds: The time between checkpoints.
         progress: Show a bar in a terminal or notebook.
     """
@@ -74,52 +80,30 @@ def train(
     loop = make_loop(agent, env, num_envs)
     budget = make_budget(loop, steps, episodes, window, max_steps)
     runs = None if runs is None else check_count("runs", runs, high=MAX_RUNS)
-    job = _with_runs(Job([loop], check_key(key), np.zeros(1), np.zeros(1), budget), runs or 1)
+    first = np.zeros(1, np.int32)
+    job = Job([loop], own_key(key), first, first, budget, remainders=has_remainders(learned))
     if earlier is not None:
-        states = _matched(earlier, job.shapes.loop, runs)
-        job = dataclasses.replace(_with_runs(job, len(start.returns)), continued=states)
-    elif learned is not None:
-        states = _matched(learned, job.shapes.loop.agent, runs)
-        job = dataclasses.replace(_with_runs(job, len(jax.tree.leaves(states)[0])), agents=states)
+        job = continuing(job, earlier, runs)
+    else:
+        job = job.with_runs(runs or 1) if start is None else from_agents(job, start, runs)
 
     hooks: list[Hook] = []
     cuts: list[np.ndarray] = []
+    evaluations = {}
     if evaluate_every is not None:
         hooks.append(evaluation_hook(evaluate_every, evaluate_episodes, cuts))
+        evaluations = {
+            "evaluate_every": hooks[0].every,
+            "evaluate_episodes": int(evaluate_episodes),
+        }
     if callback is not None:
         usual = 10_000 if budget.episodes else int(budget.ends[0]) * budget.num_envs
         every = usual if callback_every is None else check_count("callback_every", callback_every)
-        hooks.append(Hook(every, lambda snapshot: callback(Result(snapshot))))
+        hooks.append(Hook(every, lambda snapshot: callback(Result(snapshot, shared_only=True))))
     seconds = check_number("checkpoint_seconds", checkpoint_seconds, 0)
-    file = None if checkpoint is None else Checkpoint(checkpoint, job.describe(), seconds)
+    file = None if checkpoint is None else Checkpoint(checkpoint, job, seconds, evaluations)
     with progress_bar(progress) as show:
         result = Result(execute(job, hooks, file, show))
     warn_of_failures(result.diverged, result.cut)
     warn_of_cuts(np.array(cuts))
     return result
-
-
-def _with_runs(job: Job, runs: int) -> Job:
-    return dataclasses.replace(
-        job, setting=np.zeros(runs, np.int32), seed=np.arange(runs, dtype=np.int64)
-    )
-
-
-def _matched(start: Any, like: Any, runs: int | None) -> Any:
-    """Return `start` with an axis of runs, having checked it against the shapes of one run."""
-    if len({jax.tree.structure(start), jax.tree.structure(like)}) > 1:
-        raise ValueError(
-            "start was made with another kind of agent, environment or num_envs, or with a "
-            "schedule where this agent has none or the reverse; only numbers may change"
-        )
-    start = jax.tree.map(to_numpy, start)
-    first, model = jax.tree.leaves(start)[0], jax.tree.leaves(like)[0]
-    batch = first.shape[: max(0, first.ndim - model.ndim)]
-    if batch and runs not in (None, batch[0]):
-        raise ValueError(f"start holds {batch[0]} runs, but runs={runs}")
-    arranged = fill("start", named(start), like, batch[:1])
-    return (
-        arranged
-        if batch
-        else jax.tree.map(lambda x: np.broadcast_to(x, (runs or 1, *x.shape)), start)
-    )

@@ -10,14 +10,14 @@ from jax import Array
 
 from jsarsa.core.fields import checked
 from jsarsa.core.module import PyTree
-from jsarsa.core.spec import Spec, check_size
+from jsarsa.core.spec import UNBOUNDED, Spec, check_size
 from jsarsa.values.features import Features
 
 
 def _check_bound(label: str, value: Any) -> tuple[float, ...]:
     bound = np.ravel(value)
-    if bound.dtype.kind not in "iuf" or not np.isfinite(bound).all():
-        raise ValueError(f"{label} must be finite numbers, got {value!r}")
+    if bound.dtype.kind not in "iuf" or not (abs(bound.astype(float)) < 1e30).all():
+        raise ValueError(f"{label} must be finite numbers that span what is seen, got {value!r}")
     return tuple(bound.astype(float).tolist())
 
 
@@ -31,11 +31,14 @@ class BoundedFeatures(Features):
     def bounds(self, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
         name = type(self).__name__
         declared = np.concatenate([space.bounds for space in spec.spaces], axis=1)
+        unbounded: Any = False
         for row, given in zip(declared, (self.low, self.high), strict=True):
-            if given is not None:
+            if given is None:
+                unbounded = unbounded | (abs(row) >= UNBOUNDED)
+            else:
                 row[:] = per_dimension(f"{name}: each bound", given, len(row))
         low, high = declared
-        if (bad := np.flatnonzero(~np.isfinite(high - low) | (high <= low))).size:
+        if (bad := np.flatnonzero(unbounded | (high <= low))).size:
             raise ValueError(
                 f"{name}: dimension {bad[0]} runs from {low[bad[0]]:g} to {high[bad[0]]:g}; "
                 "give finite bounds with low= and high="

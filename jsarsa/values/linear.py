@@ -9,15 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import both, each, select
+from jsarsa.core.arithmetic import or_nan, times
+from jsarsa.core.batching import both, each, zero_unless
+from jsarsa.core.checks import LARGEST_FLOAT
 from jsarsa.core.compiler import in_turn, stored
-from jsarsa.core.fields import checked, number, part
+from jsarsa.core.fields import Varying, checked, number, part
 from jsarsa.core.indexing import clamped, put, take
 from jsarsa.core.module import Module, Number, PyTree, derived
 from jsarsa.core.spec import Spec, check_size, in_range
 from jsarsa.values.base import Q
 from jsarsa.values.features import Active, Features, OneHot
+from jsarsa.values.remainders import moved, moved_at
+
+SMALL_STEP = 2**-9
+"""Below this step size, float32 would round away errors of more than 2⁻¹⁵ of a value."""
 
 
 class VisitCount(Module):
@@ -27,11 +32,22 @@ class VisitCount(Module):
 
 
 class LinearState(NamedTuple):
-    """The arrays are `[features, actions]`, flattened. `hits` is scratch, zero between updates."""
+    """The arrays are `[features, actions]`, flattened.
+
+    Attributes:
+        weights: w.
+        visits: N(s, a), for `VisitCount`.
+        hits: Scratch, zero between updates.
+        remainder: The part of w that `weights` is too coarse for; kept where steps are small.
+        features: What the weights are weights of.
+        spec: The environment's.
+    """
 
     weights: Array
     visits: Array | None
     hits: Array | None
+    remainder: Array | None
+    features: Features
     spec: Spec
 
 
@@ -39,7 +55,11 @@ def _check_initial(label: str, value: Any) -> Any:
     if isinstance(value, jax.core.Tracer):
         return value
     array = np.asarray(value)
-    if array.dtype.kind not in "iuf" or array.ndim not in (0, 2) or not np.isfinite(array).all():
+    if (
+        array.dtype.kind not in "iuf"
+        or array.ndim not in (0, 2)
+        or not (abs(array) <= LARGEST_FLOAT).all()
+    ):
         raise ValueError(f"{label} must be a finite number or 2-D array, got {value!r}")
     return array.astype(np.float32) if array.ndim else float(array)
 
@@ -73,6 +93,15 @@ class Linear(Q):
     def counts_visits(self) -> bool:
         return isinstance(self.step_size, VisitCount)
 
+    @property
+    def takes_small_steps(self) -> bool:
+        """Whether its state needs a `remainder`. A traced step size is taken to be large."""
+        step_size = self.step_size
+        sizes = step_size.extremes() if isinstance(step_size, Varying) else [step_size]
+        return self.counts_visits or any(
+            not isinstance(size, jax.core.Tracer) and 0 < float(size) < SMALL_STEP for size in sizes
+        )
+
     def init(self, key: Array, spec: Spec, num_envs: int) -> LinearState:
         shape = (self.features.size(spec), spec.num_actions)
         size = shape[0] * shape[1]
@@ -86,6 +115,8 @@ class Linear(Q):
             weights=jnp.full(shape, self.initial, jnp.float32).ravel(),
             visits=jnp.zeros(size, jnp.uint32) if self.counts_visits else None,
             hits=jnp.zeros(size, jnp.int32) if self.sparse and num_envs > 1 else None,
+            remainder=None,
+            features=jax.tree.map(jnp.asarray, self.features),
             spec=spec,
         )
 
@@ -95,11 +126,15 @@ class Linear(Q):
     def encode(self, state: LinearState, obs: PyTree) -> PyTree:
         if isinstance(obs, Active) or not self.sparse:
             return obs
-        return self.features(obs, state.spec)
+        x = self.features(obs, state.spec)
+        if isinstance(self.features, OneHot):  # Its own index is then out of range.
+            return x
+        return x._replace(indices=jnp.where(state.spec.is_readable(obs), x.indices, -1))
 
     def values(self, state: LinearState, obs: PyTree) -> Array:
         if not self.sparse:
-            return self.features(obs, state.spec) @ self.weights(state)
+            values = self.features(obs, state.spec) @ self.weights(state)
+            return or_nan(state.spec.is_readable(obs), values)
         width = state.spec.num_actions
         return self.sum_rows(state, obs, lambda features: take(state.weights, features, width))
 
@@ -107,14 +142,14 @@ class Linear(Q):
         """Return a sparse q's values, given a function from features to their rows of weights."""
         x, size = self.encode(state, obs), len(self.weights(state))
         found = stored(x.scale(rows(clamped(x.indices, size))).sum(0))
-        return jnp.where(self.features.within(x.indices, size), found, jnp.nan)
+        return or_nan(self.features.within(x.indices, size), found)
 
     def value(self, state: LinearState, obs: PyTree, action: Array) -> Array:
         if not self.sparse:
             return super().value(state, obs, action)
         x = self.encode(state, obs)
         cells, exists = self.cells(state, x, action)
-        return jnp.where(exists, stored(x.scale(take(state.weights, cells)).sum(0)), jnp.nan)
+        return or_nan(exists, stored(x.scale(take(state.weights, cells)).sum(0)))
 
     def cells(self, state: LinearState, x: Active, action: Array) -> tuple[Array, Array]:
         """Return a pair's indices into the flattened weights, and whether the pair exists."""
@@ -130,8 +165,16 @@ class Linear(Q):
         return times(self.step_size, direction)
 
     def apply(self, state: LinearState, direction: Array, valid: Array | None = None) -> Any:
-        moved = state.weights + self.change(state, direction)
-        return state._replace(weights=select(valid, moved, state.weights))
+        return moved(state, zero_unless(valid, self.change(state, direction)))
+
+    def touches(
+        self, state: LinearState, obs: PyTree, action: Array, valid: Array | None
+    ) -> tuple[Active, Array, Array]:
+        """Return one pair's features, their cells, and which of those it touches."""
+        x = self.encode(state, obs)
+        cells, exists = self.cells(state, x, action)
+        touched = jnp.broadcast_to(both(exists, valid), cells.shape)
+        return x, cells, touched if x.values is None else touched & (x.values != 0)
 
     def learn(
         self, state: Any, obs: PyTree, action: Array | None, error: Array, valid: Array | None
@@ -141,10 +184,7 @@ class Linear(Q):
             return super().learn(state, obs, action, error, valid)
 
         def touch(obs: PyTree, action: Array, error: Array, valid: Array) -> tuple[Array, ...]:
-            x = self.encode(state, obs)
-            cells, exists = self.cells(state, x, action)
-            touched = jnp.broadcast_to(both(exists, valid), cells.shape)
-            touched = touched if x.values is None else touched & (x.values != 0)
+            x, cells, touched = self.touches(state, obs, action, valid)
             return cells, touched, x.scale(jnp.broadcast_to(error, cells.shape))
 
         def touch_all(obs: PyTree, errors: Array, valid: Array) -> tuple[Array, ...]:
@@ -156,14 +196,13 @@ class Linear(Q):
             if action is None
             else each(touch, obs, action, error, valid)
         )
-        state, hits = _count_hits(state, cells, touched.astype(jnp.int32))
+        state, hits = count_hits(state, cells, touched)
         state, step_size = self._step_sizes(state, cells, hits)
         change = times(step_size, amount)
         if len(error) > 1:
             change = change / hits.astype(jnp.float32)
         cells = in_turn(state.visits, in_turn(state.hits, cells))
-        weights = put("add", state.weights, cells, jnp.where(touched, change, 0))
-        return state._replace(weights=weights)
+        return moved_at(state, cells, jnp.where(touched, change, 0))
 
     def _step_sizes(self, state: LinearState, cells: Any, hits: Array) -> tuple[LinearState, Array]:
         if state.visits is None:
@@ -192,8 +231,9 @@ class Table(Linear):
         super().__post_init__()
 
 
-def _count_hits(state: LinearState, cells: Array, touched: Array) -> tuple[LinearState, Array]:
+def count_hits(state: LinearState, cells: Array, touched: Array) -> tuple[LinearState, Array]:
     """Return how many rows of the batch touch each of its cells."""
+    touched = touched.astype(jnp.int32)
     if len(touched) == 1:
         return state, touched
     if state.hits is None and cells.size**2 <= state.weights.size:
@@ -208,3 +248,27 @@ def _count_hits(state: LinearState, cells: Array, touched: Array) -> tuple[Linea
         return state, hits
     # The zeros depend on the read, or XLA would copy the scratch to keep both versions.
     return state._replace(hits=put("set", scratch, cells, jnp.minimum(hits, 0))), hits
+
+
+def _parts(tree: PyTree, kind: type) -> list[Any]:
+    leaves = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
+    return [leaf for leaf in leaves if isinstance(leaf, kind)]
+
+
+def needs_remainders(settings: PyTree) -> bool:
+    """Return whether any linear q among an agent's parts takes small steps."""
+    return any(q.takes_small_steps for q in _parts(settings, Linear))
+
+
+def has_remainders(state: PyTree) -> bool:
+    return any(one.remainder is not None for one in _parts(state, LinearState))
+
+
+def with_remainders(state: PyTree) -> PyTree:
+    """Give every linear q in a state a remainder."""
+
+    def widen(node: Any) -> Any:
+        lacks = isinstance(node, LinearState) and node.remainder is None
+        return node._replace(remainder=jnp.zeros_like(node.weights)) if lacks else node
+
+    return jax.tree.map(widen, state, is_leaf=lambda node: isinstance(node, LinearState))

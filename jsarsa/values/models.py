@@ -1,7 +1,7 @@
 """Network architectures for `Network`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
 from itertools import pairwise
 from typing import Any
@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa.core.arithmetic import or_nan
 from jsarsa.core.fields import choice, count, counts, flag, number
 from jsarsa.core.module import Module, Number, PyTree, static
 from jsarsa.core.spec import Box, Spec
@@ -31,7 +32,8 @@ class Model(Architecture):
     """Your own network, from Flax, Equinox or plain JAX.
 
     `init(key, obs)` returns the weights and `apply(weights, obs)` the `[actions]` values of one
-    observation, which arrives as the environment made it.
+    observation, which arrives as the environment made it. Everything that `init` returns is
+    trained, so a model with a state of its own, such as BatchNorm's, is refused.
     """
 
     init: Callable[[Array, PyTree], PyTree] = static()
@@ -41,7 +43,28 @@ class Model(Architecture):
         return self.init(key, spec.example())
 
     def __call__(self, weights: PyTree, obs: PyTree, spec: Spec) -> Array:
-        return self.apply(weights, obs)
+        return or_nan(spec.is_readable(obs), self.apply(weights, obs))
+
+
+def check_trainable(weights: PyTree) -> None:
+    """Refuse what Flax and Equinox keep beside their parameters, which gradients would spoil."""
+    linen = isinstance(weights, Mapping) and "params" in weights
+    others = [name for name in weights if name != "params"] if linen else []
+    found = [name for name in others if isinstance(weights[name], Mapping)]
+
+    def is_state(node: Any) -> bool:
+        return type(node).__name__ in ("BatchStat", "BatchNorm", "StateIndex")
+
+    for path, leaf in jax.tree.leaves_with_path(weights, is_leaf=is_state):
+        name = jax.tree_util.keystr(path, simple=True, separator=".")
+        if is_state(leaf) or "batch_stats" in name or not jnp.issubdtype(leaf.dtype, jnp.inexact):
+            found.append(name)
+    if found:
+        raise ValueError(
+            f"Model: init returns {found[0]!r}, which is state and would be trained as weights. "
+            'Return the trainable parameters alone (in Flax, {"params": ...}), and use LayerNorm '
+            "in place of BatchNorm"
+        )
 
 
 class MLP(Architecture):

@@ -42,8 +42,8 @@ class TileCoding(BoundedFeatures):
     def sparse(self) -> bool:
         return True
 
-    def within(self, index: Array, size: int) -> bool:
-        return True
+    def within(self, index: Array, size: int) -> Array:
+        return index[0] >= 0  # Every tile exists, but an unreadable observation has none.
 
     def _tiles(self, spec: Spec) -> list[int]:
         return per_dimension("TileCoding: tiles", self.tiles, self.dimensions(spec)).tolist()

@@ -137,7 +137,7 @@ def batch_update(q, obs, reward, **settings):
     [
         ("table", jsarsa.OneStep(), [1, 2]),
         ("sparse", NStep(2), [1, 2]),
-        ("table", Traces(0.5), [2 / 3, 2 / 3]),
+        ("table", Traces(0.5), [1, 2]),
         ("dense", jsarsa.OneStep(), [2 / 3, 2 / 3]),
         ("network", jsarsa.OneStep(), [2 / 3, 2 / 3]),
     ],

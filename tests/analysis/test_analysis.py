@@ -30,9 +30,10 @@ def test_the_mean_and_its_interval_equal_scipys_and_count_what_is_missing():
     values = np.random.default_rng(0).normal(size=(12, 2))
     values[:3, 1] = np.nan
     found = analysis.summarize(dataset(values, np.arange(12) < 3), confidence=0.9)
-    for episode, sample in enumerate((values[:, 0], values[3:, 1])):
-        expected = stats.ttest_1samp(sample, 0).confidence_interval(0.9)
-        assert (found["low"][episode], found["high"][episode]) == pytest.approx(tuple(expected))
+    expected = stats.ttest_1samp(values[:, 0], 0).confidence_interval(0.9)
+    assert (found["low"][0], found["high"][0]) == pytest.approx(tuple(expected))
+    assert np.isnan([found[name][1] for name in ("estimate", "low", "high")]).all()
+    assert found["partial"][1] == pytest.approx(values[3:, 1].mean())
     assert (found["runs"].values.tolist(), found["failed"]) == ([12, 9], 3)
 
 

@@ -3,26 +3,7 @@ import sys
 from pathlib import Path
 
 import filelock
-import pytest
 import xarray as xr
-
-from jsarsa.cli import actions, commands
-
-
-@pytest.fixture
-def cli(capsys, monkeypatch, tmp_path):
-    """Run the command in a scratch folder; return what it prints, having checked its status."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(actions, "_prepare", lambda distributed: None)  # No cache at home.
-
-    def call(line, *more, status=0):
-        with pytest.raises(SystemExit) as stop:
-            commands.main([*line.split(), *more])
-        out, error = capsys.readouterr()
-        assert stop.value.code == status, error
-        return error if status else out
-
-    return call
 
 
 def test_the_main_job(cli):

@@ -9,7 +9,7 @@ import tomli_w
 
 from jsarsa.cli.sources import override, presets, read_source
 from jsarsa.cli.study import Study
-from jsarsa.training.description import describe
+from jsarsa.storage.description import describe
 from jsarsa.training.paths import at_point
 from jsarsa.training.points import expand
 
@@ -91,6 +91,9 @@ def test_overrides():
         3,
         False,
         {"discount": [0.5]},
+    )
+    assert (
+        build(presets()["gridworld-network"], "q.optimizer=nadam").agent.q.optimizer is optax.nadam
     )
     assert build(presets()["cartpole"], "env.time_limit=none").env.time_limit is None
 

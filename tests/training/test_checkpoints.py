@@ -10,6 +10,7 @@ import pytest
 
 import jsarsa
 from jsarsa import envs, train
+from jsarsa.storage import layout
 from tests.helpers import KEY, assert_same_bits, sarsa
 
 SAMPLES = Path(__file__).parent / "format-1"
@@ -90,7 +91,7 @@ def test_a_failed_write_loses_nothing(tmp_path, monkeypatch):
         patch.setattr(np, "savez", full_disk)
         with pytest.raises(OSError, match="No space"):
             go(checkpoint=path, checkpoint_seconds=0)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+    assert sorted(file.read_bytes() for file in tmp_path.iterdir()) == [b"", before]  # And a lock.
     assert_same_result(go(checkpoint=path), go())
 
 
@@ -141,7 +142,7 @@ def test_save_and_load(tmp_path):
     with pytest.raises(FileExistsError):
         jsarsa.save(path, result.state)
     with pytest.raises(ValueError, match="does not match this agent"):
-        jsarsa.load(path, sarsa(), ENV.spec)
+        jsarsa.load(path, sarsa(double=True), ENV.spec)
     with pytest.raises(ValueError, match="does not match"):
         jsarsa.load(path, AGENT, envs.GridWorld().spec)
 
@@ -151,7 +152,7 @@ def test_pickles_and_newer_formats_are_refused(tmp_path):
     with pytest.raises(ValueError, match="damaged"):
         jsarsa.load(tmp_path / "pickled.npz", AGENT, ENV.spec)
     np.savez(
-        tmp_path / "new.npz", manifest=np.frombuffer(b'{"format": 2, "kind": "agent"}', np.uint8)
+        tmp_path / "new.npz", manifest=np.frombuffer(b'{"format": 3, "kind": "agent"}', np.uint8)
     )
     with pytest.raises(ValueError, match="upgrade jsarsa"):
         jsarsa.load(tmp_path / "new.npz", AGENT, ENV.spec)
@@ -182,7 +183,7 @@ def test_an_environment_that_keeps_a_key_resumes(tmp_path):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda rate: optax.adam(rate), r"optimizer.* holding -?0.25"),
+        (lambda rate: optax.adam(rate), "other code or data behind agent.q.optimizer"),
         (lambda rate: partial(optax.adam, b1=rate), r'optimizer.b1 = "0.25", and this has "0.5"'),
     ],
 )
@@ -194,3 +195,62 @@ def test_the_numbers_inside_an_optimizer_must_match(tmp_path, make, message):
     assert_same_bits(resume(0.25).state, resume(0.25).state)
     with pytest.raises(ValueError, match=message):
         resume(0.5)
+
+
+def test_deleting_the_file_starts_again(tmp_path):
+    path, calls = tmp_path / "run.npz", []
+    go(stop_at=20, checkpoint=path)
+    go(stop_at=40, checkpoint=path)
+    path.unlink()
+    go(checkpoint=path, callback=calls.append)
+    assert len(calls) == 100
+
+
+def test_a_kill_between_the_renames_loses_nothing(tmp_path):
+    path, calls = tmp_path / "run.npz", []
+    go(stop_at=40, checkpoint=path)
+    path.rename(f"{path}.next")
+    assert_same_result(go(checkpoint=path, callback=calls.append), go())
+    assert len(calls) == 60
+
+
+def test_a_second_job_on_one_file_is_refused(tmp_path):
+    def intrude(result):
+        with pytest.raises(ValueError, match=r"another job is writing to .*run\.npz"):
+            go(checkpoint=tmp_path / "run.npz")
+        return True
+
+    assert go(checkpoint=tmp_path / "run.npz", callback=intrude).step == 1
+
+
+def test_an_error_in_a_callback_saves_first(tmp_path):
+    path, calls = tmp_path / "run.npz", []
+    with pytest.raises(ZeroDivisionError):
+        go(checkpoint=path, callback=lambda _: 1 / 0, callback_every=30)
+    assert_same_result(go(checkpoint=path, callback=calls.append), go())
+    assert len(calls) == 70
+
+
+def test_a_stop_inside_a_window_or_an_episode_count_resumes_to_the_same_bits(tmp_path):
+    for name, length in (
+        ("a", {"steps": 900, "window": 450}),
+        ("b", {"steps": None, "episodes": 3}),
+    ):
+        go(stop_at=37, checkpoint=tmp_path / name, **length)
+        assert_same_result(go(checkpoint=tmp_path / name, **length), go(**length))
+
+
+@pytest.mark.parametrize("name", ["n-step", "network"])
+def test_a_finished_job_reopens_with_the_agents_that_it_ended_with(tmp_path, name):
+    assert_same_result(*(go(AGENTS[name], checkpoint=tmp_path / "run.npz") for _ in range(2)))
+
+
+def test_scratch_of_another_version_is_settled_and_only_the_episodes_restart(tmp_path, monkeypatch):
+    path, seen = tmp_path / "run.npz", []
+    stopped = go(stop_at=37, checkpoint=path)
+    monkeypatch.setitem(layout.SCRATCH_VERSIONS, "TraceMemory", 99)
+    with pytest.warns(RuntimeWarning, match="its episodes under way restart"):
+        result = go(checkpoint=path, callback=seen.append)
+    assert (len(seen), result.step) == (63, 100)
+    assert_same_bits(result.reward_rate[:, :37], stopped.reward_rate)
+    assert (seen[0].q_values() != stopped.q_values()).sum((1, 2)).tolist() == [1, 1]

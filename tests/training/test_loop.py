@@ -10,7 +10,7 @@ import jsarsa
 from jsarsa import Loop, envs
 from jsarsa.training import programs
 from jsarsa.training.budget import Budget, Plan
-from jsarsa.training.runner import CompiledRunner
+from jsarsa.training.job import Job
 from tests.helpers import KEY, assert_same_bits, corridor, sarsa
 
 
@@ -86,10 +86,9 @@ AGENTS = {
 
 
 def opened(agent, env, num_envs, runs, budget=None):
-    recorder = (budget or Budget.of_steps(100, num_envs)).recorder()
-    return closing(
-        CompiledRunner([Loop(agent, env, num_envs)], recorder, KEY, np.zeros(runs), np.arange(runs))
-    )
+    budget = budget or Budget.of_steps(100, num_envs)
+    job = Job([Loop(agent, env, num_envs)], KEY, np.zeros(runs), np.arange(runs), budget)
+    return closing(job.open())
 
 
 @pytest.mark.parametrize("name", AGENTS)

@@ -4,6 +4,7 @@ import pytest
 
 import jsarsa
 from jsarsa import envs, sweep, train
+from jsarsa.training import sweep_plan
 from tests.helpers import KEY, assert_same_bits, sarsa
 
 CLIFF = envs.CliffWalking()
@@ -35,7 +36,7 @@ def test_points_are_split_to_fit_memory_with_no_change_in_results(monkeypatch, t
     options = {"steps": 2000, "runs": 3, "evaluate_episodes": 2}
     env = CLIFF.replace(time_limit=40)
     whole = sweep(sarsa(), env, KEY, points, **options)
-    monkeypatch.setitem(sweep.__globals__, "PART_BYTES", 15_000)
+    monkeypatch.setattr(sweep_plan, "PART_BYTES", 15_000)
     for _ in range(2):  # The second time, from the checkpoints.
         assert sweep(sarsa(), env, KEY, points, checkpoint=tmp_path, **options).identical(whole)
     assert len(list(tmp_path.glob("part-*.npz"))) > 2

@@ -142,9 +142,7 @@ def test_new_numbers_more_steps_and_a_restored_state_compile_nothing(compiles):
 def test_budgets_and_their_memory_do_not_depend_on_the_number_of_steps():
     small, huge = Budget.of_steps(1000, 1), Budget.of_steps(10**13 + 7, 1)
     assert jax.eval_shape(small.recorder().init) == jax.eval_shape(huge.recorder().init)
-    plan, position = huge.plan(2**40, 2**40 + 2**33)
-    assert plan.batches.sum(dtype=np.int64) == position - 2**40
-    assert 2**33 <= position - 2**40 < 2**33 + 256
+    assert huge.plan(2**40, 2**40 + 2**33).length == 2**33
 
 
 def test_an_endless_episodes_return_does_not_stick():
@@ -240,7 +238,7 @@ def test_bad_calls_are_named(options, message):
 
 
 def test_jobs_that_no_machine_could_hold_are_refused_at_once():
-    with pytest.raises(ValueError, match=r"100,000,000 runs .* the limit is 256 GiB"):
+    with pytest.raises(ValueError, match=r"100,000,000 runs .* GiB is free"):
         train(sarsa(), envs.CliffWalking(), KEY, steps=10, runs=10**8)
     with pytest.raises(ValueError, match=r"traces of 4,000,000 environments .* limit"):
         train(sarsa(credit=jsarsa.Traces()), envs.CliffWalking(), KEY, steps=1, num_envs=4 * 10**6)

@@ -9,24 +9,26 @@ from jax import Array
 from jsarsa.agents.credit import ledger
 from jsarsa.agents.credit.base import Credit, Step
 from jsarsa.agents.credit.ledger import Effect, Ledger
+from jsarsa.agents.credit.sharing import shares
 from jsarsa.core import actions
-from jsarsa.core.arithmetic import times
+from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import (
     both,
     each,
     mean_of_valid,
     select,
-    share_of_mean,
     some,
+    when,
     zero_unless,
     zeros,
 )
 from jsarsa.core.fields import number
-from jsarsa.core.indexing import clamped
+from jsarsa.core.indexing import clamped, take
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Spec, check_size
 from jsarsa.values.base import Q
 from jsarsa.values.linear import Linear
+from jsarsa.values.remainders import carried, finest, with_finest
 
 LEDGER_COST = 16
 """What a feature costs in a `Ledger`, in features of a dense trace."""
@@ -44,19 +46,29 @@ class TraceMemory(NamedTuple):
     bootstrap: Array
 
 
+class Visit(NamedTuple):
+    """What one environment's step means to its trace.
+
+    Attributes:
+        x: ∇q(s, a), or zero if the pair is not to learn.
+        share: The part of `x` that this environment answers for; see `sharing`.
+        seen: For a sparse q, marks the weights of every action in s.
+    """
+
+    x: PyTree
+    share: PyTree
+    seen: PyTree
+
+
 class BackwardView(Credit):
     """A rule that is linear in its trace. Subclasses define `advance`."""
 
     lambda_: Number = number(0.9, 0, 1, schedule=True)
 
     def advance(
-        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, x: PyTree, seen: PyTree
+        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, visit: Visit
     ) -> tuple[PyTree, PyTree]:
-        """Return one environment's new trace, and the direction in which it moves the weights.
-
-        `x` is ∇q(s, a), or zero if the pair is not to learn. For a sparse q, `seen` marks the
-        weights of every action in s.
-        """
+        """Return one environment's new trace, and the direction in which it moves the weights."""
         raise NotImplementedError
 
     def check(self, q: Q) -> None:
@@ -80,7 +92,14 @@ class BackwardView(Credit):
     def values(self, q: Any, q_state: Any, memory: TraceMemory, obs: PyTree) -> Array:
         if not isinstance(memory.trace, Ledger):
             return q.values(q_state, obs)
-        return q.sum_rows(q_state, obs, lambda at: memory.trace.read(q_state.weights, at).weights)
+
+        def rows(features: Array) -> Array:
+            found = memory.trace.read(finest(q_state), features).weights
+            if q_state.remainder is None:
+                return found
+            return take(q_state.weights, features, found.shape[1]) + found
+
+        return q.sum_rows(q_state, obs, rows)
 
     def value(self, q: Q, q_state: Any, memory: TraceMemory, obs: PyTree, action: Array) -> Array:
         if not isinstance(memory.trace, Ledger):
@@ -88,9 +107,7 @@ class BackwardView(Credit):
         return actions.pick(self.values(q, q_state, memory, obs), action)
 
     def settle(self, q: Q, q_state: Any, memory: TraceMemory) -> Any:
-        if not isinstance(memory.trace, Ledger):
-            return q_state
-        return q_state._replace(weights=memory.trace.settled(q_state.weights)[0])
+        return paid_up(q_state, memory)
 
     def update(self, q: Q, q_state: Any, memory: TraceMemory, step: Step) -> tuple[Any, PyTree]:
         update = self._lazily if isinstance(memory.trace, Ledger) else self._densely
@@ -99,56 +116,79 @@ class BackwardView(Credit):
         return q_state, TraceMemory(trace, *select(step.valid, left, memory[1:]))
 
     def _densely(self, q: Any, q_state: Any, memory: TraceMemory, step: Step) -> tuple[Any, PyTree]:
-        def advance(memory: TraceMemory, step: Step) -> tuple[PyTree, PyTree]:
+        def carried_on(cells: Array) -> tuple[Array, Array]:
+            traces = times(abs(memory.trace), memory.decay[:, None])
+            return summed(traces)[cells], jnp.take_along_axis(traces, cells, 1)
+
+        def advance(memory: TraceMemory, step: Step, share: Array) -> tuple[PyTree, PyTree]:
             if not q.sparse:
                 x = zero_unless(step.learns, q.gradient(q_state, step.obs, step.action))
-                return self.advance(q, q_state, memory, step, x, None)
-            features, *parts = _active_rows(q, q_state, step)
+                return self.advance(q, q_state, memory, step, Visit(x, x, None))
+            features, rows = _visit(q, q_state, step, share)
             blank = jnp.zeros_like(q.weights(q_state))
-            x, seen = (blank.at[features].add(part.astype(jnp.float32)).ravel() for part in parts)
-            return self.advance(q, q_state, memory, step, x, seen > 0)
+            x, part, seen = (blank.at[features].add(r.astype(jnp.float32)).ravel() for r in rows)
+            return self.advance(q, q_state, memory, step, Visit(x, part, seen > 0))
 
-        trace, directions = each(advance, memory, step)
-        direction = jax.tree.map(lambda d: mean_of_valid(d, step.valid), directions)
+        q_state, share = shares(q, q_state, step, carried_on)
+        trace, directions = each(advance, memory, step, share)
+        if q.sparse:
+            direction = summed(zero_unless(step.valid, directions))
+        else:
+            direction = jax.tree.map(lambda d: mean_of_valid(d, step.valid), directions)
         q_state = q.apply(q_state, direction, some(step.valid))
         return q_state, select(step.valid, trace, memory.trace)
 
     def _lazily(self, q: Any, q_state: Any, memory: TraceMemory, step: Step) -> tuple[Any, Ledger]:
         book, num_envs = memory.trace, len(step.action)
+        envs = jnp.arange(num_envs, dtype=jnp.int32)
 
-        def effect(env: Array, memory: TraceMemory, step: Step) -> Effect:
+        def carried_on(cells: Array) -> tuple[Array, Array]:
+            def read(env: Array, cells: Array) -> tuple[Array, Array]:
+                features, action = jnp.divmod(cells, q_state.spec.num_actions)
+                traces = book.read(finest(q_state), features).traces[..., action[0]]
+                traces = times(abs(traces), memory.decay[None])
+                return summed(traces, axis=1), traces[:, env]
+
+            return each(read, envs, cells)
+
+        def effect(env: Array, memory: TraceMemory, step: Step, share: Array) -> Effect:
             """Run the rule on the active rows, and on one unit that stands for all the others."""
-            features, x, seen = _active_rows(q, q_state, step)
-            trace = book.read(q_state.weights, features).traces[:, env]
+            features, rows = _visit(q, q_state, step, share)
+            trace = book.read(finest(q_state), features).traces[:, env]
             memory = memory._replace(trace=(trace, jnp.float32(1)))
-            (marked, decay), directions = self.advance(
-                q, q_state, memory, step, (x, jnp.float32(0)), (seen, False)
-            )
+            visit = Visit(*zip(rows, (jnp.float32(0), jnp.float32(0), False), strict=True))
+            (marked, decay), directions = self.advance(q, q_state, memory, step, visit)
             change, gain = (q.change(q_state, direction) for direction in directions)
             further = change - times(gain, trace), marked - times(decay, trace)
             return Effect(features, decay, gain, *further)
 
-        envs = jnp.arange(num_envs, dtype=jnp.int32)
-        features, decay, gain, to_weights, to_trace = each(
-            effect, envs, memory._replace(trace=None), step
-        )
-        shared = Effect(
-            features,
-            select(step.valid, decay, jnp.ones_like(decay)),
-            share_of_mean(gain, step.valid),
-            share_of_mean(to_weights, step.valid),
-            zero_unless(step.valid, to_trace),
-        )
+        q_state, share = shares(q, q_state, step, carried_on)
+        features, decay, *changes = each(effect, envs, memory._replace(trace=None), step, share)
+        decay = select(step.valid, decay, jnp.ones_like(decay))
+        shared = Effect(features, decay, *zero_unless(step.valid, changes))
         # Features with values may repeat an index, as padding.
         distinct = num_envs == 1 and step.obs.values is None
-        weights, book = book.update(q_state.weights, shared, some(step.valid), distinct=distinct)
-        return q_state._replace(weights=weights), book
+        weights, book = book.update(finest(q_state), shared, some(step.valid), distinct=distinct)
+        q_state = with_finest(q_state, weights)
+        if q_state.remainder is None:
+            return q_state, book
+        new_page = book.page.now == 0
+        return when(new_page, lambda old: select(new_page, carried(old), old), q_state), book
 
 
-def _active_rows(q: Linear, q_state: Any, step: Step) -> tuple[Array, Array, Array]:
-    """Return the active features, ∇q(s, a) on their rows, and which of those rows learn."""
+def paid_up(q_state: Any, memory: PyTree) -> Any:
+    """Return the state of a q with all that a ledger in `memory` owes to its weights."""
+    if not (isinstance(memory, TraceMemory) and isinstance(memory.trace, Ledger)):
+        return q_state
+    return carried(with_finest(q_state, memory.trace.settled(finest(q_state))[0]))
+
+
+def _visit(q: Linear, q_state: Any, step: Step, share: Array | None) -> tuple[Array, Visit]:
+    """Return the active features, and the visit on their rows."""
     x, (size, width) = step.obs, q.weights(q_state).shape
     learns = both(q.cells(q_state, x, step.action)[1], step.learns)
     value = jnp.where(learns, x.scale(jnp.ones(x.indices.shape, jnp.float32)), 0)[:, None]
     gradient = jnp.where(jnp.arange(width, dtype=jnp.int32)[None] == step.action, value, 0)
-    return clamped(x.indices, size), gradient, jnp.broadcast_to(value != 0, gradient.shape)
+    part = gradient if share is None else times(gradient, share[:, None])
+    seen = jnp.broadcast_to(value != 0, gradient.shape)
+    return clamped(x.indices, size), Visit(gradient, part, seen)

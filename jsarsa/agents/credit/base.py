@@ -82,6 +82,10 @@ class Credit(Module):
         """Return the state of `q` with every change that was held back."""
         return q_state
 
+    def finish(self, q: Q, q_state: Any, memory: PyTree) -> Any:
+        """Return the settled state of `q`, having learned from the steps that wait in `memory`."""
+        return self.settle(q, q_state, memory)
+
     def update(self, q: Q, q_state: Any, memory: PyTree, step: Step) -> tuple[Any, PyTree]:
         """Return the new state of `q` and the new memory."""
         raise NotImplementedError

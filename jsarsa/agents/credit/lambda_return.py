@@ -44,7 +44,7 @@ class LambdaReturn(Credit):
 
     G = r + γ ((1 − λ) v' + λ (v' + c' (G' − q(s', a')))), cut at each episode's end and the
     rollout's. There is no replay and no target network; with `Greedy(corrected=False)` this is
-    PQN (Gallici et al. 2024).
+    PQN (Gallici et al. 2024). The end of training cuts a last, shorter rollout.
 
     Attributes:
         lambda_: λ.
@@ -98,6 +98,12 @@ class LambdaReturn(Credit):
 
         q_state, key = when(full, fit, (q_state, memory.key))
         return q_state, Rollout(entries, jnp.where(full, 0, filled), key)
+
+    def finish(self, q: Q, q_state: Any, memory: Rollout) -> Any:
+        used = (jnp.arange(self.rollout, dtype=jnp.int32) < memory.filled)[:, None]
+        entries = memory.entries
+        entries = entries._replace(valid=entries.valid & used, updates=entries.updates & used)
+        return self._fit(q, q_state, entries, jax.random.split(as_key(memory.key))[0])
 
     def _fit(self, q: Q, q_state: Any, entries: Entry, key: Array) -> Any:
         columns = (entries.obs, entries.action, _returns(entries), entries.updates)

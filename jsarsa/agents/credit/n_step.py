@@ -1,5 +1,6 @@
 """n-step returns."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -28,35 +29,46 @@ class Tail(NamedTuple):
     waiting: Array
 
 
+class TailMemory(NamedTuple):
+    """`bootstrap` is each environment's newest."""
+
+    tail: Tail
+    bootstrap: Array
+
+
 class NStep(Credit):
     """Updates each pair `n` steps later, towards its n-step return (Sutton and Barto, chapter 7).
 
-    At an episode's end the waiting pairs are updated oldest first, each from the weights that
-    the one before it left.
+    At the end of an episode, or of training, the waiting pairs are updated oldest first, each
+    from the weights that the one before it left.
     """
 
     n: int = count(4, high=10_000)
 
-    def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> Tail:
+    def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> TailMemory:
         obs = q.encode(q_state, spec.example())
         entry = Tail(obs, jnp.int32(0), jnp.float32(0), jnp.float32(0), jnp.bool(False))
-        return zeros((num_envs, self.n), entry)
+        return TailMemory(zeros((num_envs, self.n), entry), jnp.zeros(num_envs, jnp.float32))
 
-    def update(self, q: Q, q_state: Any, memory: Tail, step: Step) -> tuple[Any, Tail]:
-        tail = _extend(memory, step)
-        returns = tail.earned + times(tail.weight, step.bootstrap[:, None])
-
-        def learn(q_state: Any, slot: Any, where: Array | None) -> Any:
-            entry, target = jax.tree.map(lambda leaf: leaf[:, slot], (tail, returns))
-            due = both(entry.waiting, where)
-            return learn_returns(q, q_state, entry.obs, entry.action, target, due)
-
-        q_state = learn(q_state, 0, step.valid)
+    def update(self, q: Q, q_state: Any, memory: TailMemory, step: Step) -> tuple[Any, TailMemory]:
+        new = TailMemory(_extend(memory.tail, step), step.bootstrap)
+        q_state = _learn(q, new, step.valid, 0, q_state)
         ended = both(step.ended, step.valid)
         slots = jnp.where(in_any_run(ended), self.n, 1)
-        q_state = jax.lax.fori_loop(1, slots, lambda slot, s: learn(s, slot, ended), q_state)
-        tail = tail._replace(waiting=tail.waiting & ~ended[:, None])
-        return q_state, select(step.valid, tail, memory)
+        q_state = jax.lax.fori_loop(1, slots, partial(_learn, q, new, ended), q_state)
+        tail = new.tail._replace(waiting=new.tail.waiting & ~ended[:, None])
+        return q_state, select(step.valid, new._replace(tail=tail), memory)
+
+    def finish(self, q: Q, q_state: Any, memory: TailMemory) -> Any:
+        known = jnp.isfinite(memory.bootstrap)
+        return jax.lax.fori_loop(1, self.n, partial(_learn, q, memory, known), q_state)
+
+
+def _learn(q: Q, memory: TailMemory, where: Array | None, slot: Any, q_state: Any) -> Any:
+    """Update the pairs that wait in one slot of the tail."""
+    entry = jax.tree.map(lambda leaf: leaf[:, slot], memory.tail)
+    returns = entry.earned + times(entry.weight, memory.bootstrap)
+    return learn_returns(q, q_state, entry.obs, entry.action, returns, both(entry.waiting, where))
 
 
 def _extend(tail: Tail, step: Step) -> Tail:

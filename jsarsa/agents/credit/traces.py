@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.credit.backward import BackwardView, TraceMemory
+from jsarsa.agents.credit.backward import BackwardView, TraceMemory, Visit
 from jsarsa.agents.credit.base import Step
 from jsarsa.core.arithmetic import times
 from jsarsa.core.fields import choice
@@ -35,13 +35,14 @@ class Traces(BackwardView):
             )
 
     def advance(
-        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, x: PyTree, seen: PyTree
+        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, visit: Visit
     ) -> tuple[PyTree, PyTree]:
-        decay = memory.decay * step.continuation
+        x, decay = visit.share, memory.decay * step.continuation
         if self.kind == "accumulating":
             trace = _combine(decay, memory.trace, 1.0, x)
         else:
-            replaced = seen if self.kind == "clearing" else jax.tree.map(lambda x: x != 0, x)
+            taken = jax.tree.map(lambda x: x != 0, visit.x)
+            replaced = visit.seen if self.kind == "clearing" else taken
             trace = jax.tree.map(
                 lambda r, x, z: jnp.where(r, x, decay * z), replaced, x, memory.trace
             )
@@ -67,10 +68,10 @@ class TrueOnline(BackwardView):
             )
 
     def advance(
-        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, x: PyTree, seen: PyTree
+        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, visit: Visit
     ) -> tuple[PyTree, PyTree]:
-        pairs = zip(jax.tree.leaves(memory.trace), jax.tree.leaves(x), strict=True)
-        overlap = sum((q.change(q_state, z) * x).sum() for z, x in pairs)
+        pairs = zip(jax.tree.leaves(memory.trace), jax.tree.leaves(visit.x), strict=True)
+        x, overlap = visit.share, sum((q.change(q_state, z) * x).sum() for z, x in pairs)
         carried = _combine(memory.decay, memory.trace, -memory.decay * overlap, x)
         revision = step.rest + times(step.continuation, step.target) - memory.bootstrap
         trace = _combine(step.continuation, carried, 1.0, x)

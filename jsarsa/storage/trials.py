@@ -1,0 +1,117 @@
+"""Short, fixed exercises for the parts of a job that bring code of their own."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jsarsa.agents.base import Agent
+from jsarsa.agents.normalized import Normalized
+from jsarsa.core.batching import each
+from jsarsa.core.environment import Environment
+from jsarsa.core.schedules import at_time, clock_for
+from jsarsa.core.settings import is_foreign, walk
+from jsarsa.core.spec import Spec
+from jsarsa.core.traced_code import trace_digest
+from jsarsa.core.types import Transition
+from jsarsa.envs.check import random_walk
+from jsarsa.storage import samples
+from jsarsa.values.base import Q
+
+STEPS = 12
+
+
+class Trial(NamedTuple):
+    """`run(part)` exercises a part, in which the settings `about` bring code.
+
+    `trace(part)` reaches all the same code, and is quicker to trace.
+    """
+
+    about: list[str]
+    part: Any
+    run: Callable[[Any], Any]
+    trace: Callable[[Any], Any]
+
+    def digest(self) -> str:
+        return trace_digest(self.trace, self.part)
+
+
+def _foreign(part: Any, path: str) -> list[str]:
+    found: list[str] = []
+    for name, node in walk(part, path):
+        finished_optimizer = hasattr(node, "init") and isinstance(node, tuple)
+        within = any(name.startswith(f"{outer}.") for outer in found)
+        if (is_foreign(node) or finished_optimizer) and not within:
+            found.append(name)
+    return found
+
+
+def trials(agent: Agent, env: Any, num_envs: int) -> Iterator[Trial]:
+    """Give a trial for each part with foreign code. A q's is apart from its agent's."""
+    if isinstance(env, Environment) and (about := _foreign(env, "env")):
+        yield Trial(about, env, _play, _one_step)
+    remaining, specs = _foreign(agent, "agent"), {"": env.spec}
+    for path, node in walk(agent, "agent") if remaining else ():
+        spec = specs[max((outer for outer in specs if path.startswith(outer)), key=len)]
+        if isinstance(node, Normalized):
+            specs[f"{path}."] = node.inner_spec(spec)
+        about = [name for name in remaining if f"{name}.".startswith(f"{path}.")]
+        if isinstance(node, Q) and about:
+            remaining = [name for name in remaining if name not in about]
+            yield Trial(about, node, *[partial(_fit, spec)] * 2)
+    if remaining:
+        yield Trial(remaining, agent, *[partial(_learn, env.spec, num_envs)] * 2)
+
+
+def _play(env: Environment) -> Any:
+    keys = jax.random.split(jax.random.key(0), 32)
+    return jax.lax.map(lambda key: random_walk(env, key, STEPS), keys)
+
+
+def _one_step(env: Environment) -> Any:
+    key, spec = jax.random.key(0), env.spec
+    first = env.reset(key)
+    later = env.step(key, jax.tree.map(jnp.asarray, first[0]), jnp.int32(0))
+    declared = np.frombuffer(hashlib.sha256(repr(spec).encode()).digest(), np.uint8)
+    return first, later, declared, env.truncates, env.drawn_keys, env.verified
+
+
+def _actions(spec: Spec, shape: tuple[int, ...]) -> np.ndarray:
+    return samples.generator().randint(spec.num_actions, size=shape).astype(np.int32)
+
+
+def _fit(spec: Spec, q: Q) -> Any:
+    """Learn from errors of many sizes, so that a clip or a momentum shows."""
+    q, obs = at_time(q, clock_for(q)), samples.observations(spec, STEPS)
+    errors = np.logspace(-2, 3, STEPS, dtype=np.float32) * np.resize(np.array([1, -1], "f"), STEPS)
+
+    def learn(state: Any, one: Any) -> tuple[Any, Any]:
+        obs, action, error = jax.tree.map(lambda leaf: leaf[None], one)
+        try:
+            after = q.learn(state, obs, action, error, None)
+        except ValueError:  # Training will say so. A q that cannot learn can still be played.
+            after = state
+        before, now = (q.values(each_state, one[0]) for each_state in (state, after))
+        return after, (before, now - before)
+
+    start = q.init(jax.random.key(0), spec, 1)
+    return jax.lax.scan(learn, start, (obs, _actions(spec, (STEPS,)), errors))[1]
+
+
+def _learn(spec: Spec, num_envs: int, agent: Agent) -> Any:
+    obs, action = samples.observations(spec, STEPS + 1), _actions(spec, (STEPS + 1,))
+    before, after = (jax.tree.map(lambda x, at=at: x[at : at + STEPS], obs) for at in (0, 1))
+    reward, time = samples.generator().normal(size=STEPS).astype(np.float32), np.arange(STEPS)
+    steps = Transition(before, action[:-1], reward, after, action[1:], time == 5, time == 9)
+
+    def learn(state: Any, step: Transition) -> tuple[Any, Any]:
+        batch = jax.tree.map(lambda x: jnp.broadcast_to(x, (num_envs, *x.shape)), step)
+        state, info = agent.update(state, batch)
+        act = each(lambda key: agent.act(key, state, step.obs), jax.random.split(jax.random.key(0)))
+        return state, (info.td_error[0], agent.values(state, step.obs), act)
+
+    return jax.lax.scan(learn, agent.init(jax.random.key(0), spec, num_envs), steps)[1]

@@ -1,0 +1,34 @@
+"""The identity of a job: everything that decides its results."""
+
+from typing import Any
+
+from jsarsa.core.arrays import dotted
+from jsarsa.storage.description import describe
+from jsarsa.storage.identity import Identity, data_code, python_code, tried_code
+from jsarsa.storage.saving import packed_agent
+from jsarsa.training.job import Job
+
+
+def described_loops(job: Job) -> Any:
+    return job.loops[0] if len(job.loops) == 1 else list(job.loops)
+
+
+def identity_of(job: Job, evaluations: dict[str, int]) -> Identity:
+    """`evaluations` holds the arguments of any evaluations during training."""
+    budget = job.budget
+    call = {"runs": len(job.seed), "key": job.key, "episodes": budget.episodes}
+    call |= {"steps": budget.batches * budget.num_envs, **evaluations}
+    settings = describe(call) | describe(described_loops(job))
+    settings |= describe({"windows": budget.ends, "settings": job.setting, "seeds": job.seed})
+    code = {" or ".join(trial.about): tried_code(trial) for trial in job.trials}
+    if job.on_host:
+        values, sources = job.loops[0].env.read_settings()
+        settings |= describe(values, "env")
+        code |= {dotted("env", name): python_code(text) for name, text in sources.items()}
+    if (start := job.agents if job.continued is None else job.continued) is not None:
+        arrays = packed_agent(start if job.continued is None else start.agent).arrays
+        learned = {name: x for name, x in arrays.items() if not name.startswith("scratch.")}
+        streams = {} if job.continued is None else {"stream": start.stream}
+        settings |= describe(learned | streams, "start")
+        code["start"] = data_code(start)
+    return Identity(settings, code)

@@ -1,0 +1,104 @@
+"""JAX's own settings are honored, and a slip of the hand gets the right spelling."""
+
+import jax
+import numpy as np
+import pytest
+
+import jsarsa
+from jsarsa import envs, train
+from jsarsa.training import host, runner
+from tests.helpers import KEY, Scripted, assert_same_bits, corridor, python, sarsa
+
+ENV = corridor(3)
+
+
+def test_a_compiler_option_that_jax_does_not_know_costs_speed_only(monkeypatch):
+    usual = train(sarsa(), ENV, KEY, steps=9).q_values()
+    options = {
+        "xla_gone": True,
+        "xla_cpu_scheduler_type": "GONE",
+        "xla_cpu_prefer_vector_width": 256,
+    }
+    for module in (runner, host):
+        monkeypatch.setattr(module, "step_options", lambda *_: options)
+    assert_same_bits(train(sarsa(), ENV, KEY, steps=9).q_values(), usual)
+    assert train(sarsa(), envs.from_gymnasium("Blackjack-v1"), KEY, steps=9).q_values().any()
+
+
+def test_devices_and_meshes_are_honored_and_a_lost_hint_is_no_error():
+    code = """
+import sys, jax; jax.config.update("jax_num_cpu_devices", 3)
+sys.modules["jax.experimental.xla_metadata"] = None
+import jsarsa
+from tests.helpers import KEY, corridor, sarsa
+from jsarsa.training.runner import CompiledRunner
+read, used = CompiledRunner.read, set()
+def spy(self, select):
+    used.update(device.id for device in self.groups[0].log.diverged.devices())
+    return read(self, select)
+CompiledRunner.read = spy
+def go(context):
+    used.clear()
+    with context:
+        result = jsarsa.train(sarsa(), corridor(20_000, time_limit=4), jax.random.key(0), steps=9, runs=2)
+        played, values = result.evaluate(jax.random.key(0), 1).sum(), result.q_values().sum()
+    print(sorted(used), result.state.key.device.id if len(used) == 1 else "-", played, values)
+go(jax.default_device(jax.devices()[2]))
+go(jax.set_mesh(jax.make_mesh((2,), ("x",), devices=jax.devices()[1:])))
+"""
+    single, meshed = python(code).splitlines()
+    assert single.startswith("[2] 2 -8")
+    assert meshed == "[1, 2] -" + single[5:]
+
+
+def test_with_jit_disabled_users_code_sees_real_numbers():
+    times = []
+
+    def show(time, action):
+        times.extend([] if isinstance(time, jax.core.Tracer) else [int(time)])
+        return {}
+
+    usual = train(sarsa(), Scripted(show), KEY, steps=3).q_values()
+    with jax.disable_jit(), jax.debug_nans(True):
+        assert_same_bits(train(sarsa(), Scripted(show), KEY, steps=3).q_values(), usual)
+    assert times == [0, 1, 2]
+
+
+def test_debug_nans_passes_a_healthy_run_and_stops_at_a_sick_one():
+    softly = jsarsa.Sarsa(jsarsa.Table(), jsarsa.Softmax())
+    wild = sarsa(jsarsa.Linear(jsarsa.TileCoding(), 1e30))
+    with jax.debug_nans(True):
+        np.testing.assert_array_equal(
+            train(softly, ENV, KEY, steps=3).returns, [[np.nan, np.nan, -3]]
+        )
+        with pytest.raises(FloatingPointError):
+            train(wild, ENV, KEY, steps=9, window=9)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sarsa(gamma=0.9), "Sarsa has no setting 'gamma'; did you mean 'discount'"),
+        (lambda: sarsa(alpha=0.9), "did you mean 'q.step_size'"),
+        (lambda: jsarsa.Table(alpha=0.1), "did you mean 'step_size'"),
+        (lambda: jsarsa.Traces().replace(lam=0.1), "did you mean 'lambda_'"),
+        (lambda: train(sarsa(), ENV, KEY, num_episodes=5), "did you mean 'episodes'"),
+        (lambda: train(ENV, sarsa(), KEY, episodes=5), r"train\(agent, env, key\)"),
+        (lambda: jsarsa.sweep(sarsa(), ENV, KEY, {"epsilon": [0]}, steps=1), "'policy.epsilon'"),
+        (lambda: sarsa().act(sarsa().init(KEY, ENV.spec), KEY, 0), r"act\(key, state, obs\)"),
+        (lambda: sarsa().init(ENV.spec, KEY), r"init\(key, spec\)"),
+        (lambda: ENV.step(ENV.reset(KEY)[0], 0, KEY), r"\(key, state, action\)"),
+    ],
+)
+def test_a_slip_gets_the_right_spelling(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
+def test_whole_environments_and_gymnasiums_arguments_can_be_swept():
+    lake, cliff = map(envs.from_gymnasium, ("FrozenLake-v1", "CliffWalking-v1"))
+    data = jsarsa.sweep(sarsa(), lake, KEY, {"env": [lake, cliff]}, steps=50)
+    assert data["env"].values.tolist() == ["FrozenLake-v1", "CliffWalking-v1"]
+    by_id = jsarsa.sweep(sarsa(), lake, KEY, {"env.env": ["CliffWalking-v1"]}, steps=50)
+    for found in (data["mean_q"][1], by_id["mean_q"][0]):
+        assert_same_bits(found.values, train(sarsa(), cliff, KEY, steps=50).mean_q)
