@@ -11,6 +11,7 @@ import numpy as np
 from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count, check_key
+from jsarsa.core.compiler import chosen_device
 from jsarsa.core.module import PyTree
 from jsarsa.core.settings import has_foreign_code
 from jsarsa.core.spec import check_size
@@ -18,7 +19,6 @@ from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.training.datasets import dataset
 from jsarsa.training.evaluation import evaluate, warn_of_cuts
 from jsarsa.training.memory import check_fits
-from jsarsa.training.placement import named_devices
 from jsarsa.training.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Result:
     def __init__(self, snapshot: Snapshot, *, shared_only: bool = False) -> None:
         """With `shared_only`, leave out the episodes that some sound run has yet to finish."""
         self._snapshot, budget, curves = snapshot, snapshot.job.budget, snapshot.curves
-        self._device = next(iter(named_devices()), None)
+        self._device = chosen_device()
         self.agent, self.env = snapshot.job.loops[0].agent, snapshot.job.loops[0].env
         self.diverged, self.cut = snapshot.diverged, snapshot.cut
         self.step, self.steps = snapshot.position * budget.num_envs, None

@@ -150,6 +150,9 @@ class CompiledRunner(Runner):
         except Interrupted as signal:
             return Advance(0, signal)
 
+        if self.debugging:  # The program may then run outside `jit`, and index the plan.
+            shared = jax.device_put(shared)
+
         def advance(setting: Any, runs: Run) -> Run:
             runs = program(shared, setting, runs)
             runs.log.diverged.block_until_ready()

@@ -38,7 +38,7 @@ def test_a_rare_large_reward_is_not_clipped():
 def test_every_transition_is_learned_from(credit, length):
     env = envs.MaximizationBias() if "episodes" in length else corridor(100)
     result = train(sarsa(Table(VisitCount()), credit=credit), env, KEY, **length)
-    visits = result.state.estimators[0].q.visits.sum()
+    visits = int(result.state.estimators[0].q.visits.sum())
     assert visits == (length.get("steps") or result.lengths.sum())
 
 
@@ -72,7 +72,7 @@ def test_small_steps_move_large_values(q, credit):
 
 def test_so_they_do_in_pure_updates_and_for_the_average_reward():
     agent = sarsa(Table(0), discount=jsarsa.AverageReward(1e-4))
-    spec, steps = Spec(Discrete(1), 1), Transition(*[np.zeros(10_000, int)] * 5)
+    spec, steps = Spec(Discrete(1), 1), Transition(*[np.zeros(10_000, int)] * 7)
     state = agent.init(KEY, spec)._replace(average_reward=jnp.float32(10_000))
     state, _ = jax.lax.scan(agent.update, state, steps._replace(reward=steps.reward + 10_002))
     assert state.average_reward == approx(10_002 - 2 / np.e, abs=0.005)

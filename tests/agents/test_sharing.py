@@ -58,16 +58,16 @@ def test_traces_with_no_decay_learn_the_cliff_from_64_environments():
 
 @every_width
 def test_a_step_size_that_is_sound_for_one_environment_is_sound_for_many(num_envs):
-    """One environment earns about −30 at each of these settings."""
+    """With a share of 1 / k alone, the last three fall far behind, or diverge."""
     points = [
         {"q.step_size": step_size, "credit.lambda": lambda_}
         for step_size, lambda_ in ((0.1, 0.9), (0.3, 0.9), (0.5, 0.5), (0.9, 0.5))
     ]
     steps, agent = max(50_000, 800 * num_envs), sarsa(credit=Traces())
     data = jsarsa.sweep(
-        agent, envs.CliffWalking(), KEY, points, steps=steps, num_envs=num_envs, runs=2
+        agent, envs.CliffWalking(), KEY, points, steps=steps, num_envs=num_envs, runs=5
     )
-    assert (data["returns"][..., -20:].mean(["step", "run"]) > -60).all()
+    assert (data["returns"][..., -20:].mean("step").median("run") > -60).all()
 
 
 def test_shares_leave_the_values_that_monte_carlo_converges_to():

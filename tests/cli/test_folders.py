@@ -61,7 +61,7 @@ def test_evaluate_plays_the_stored_agents_and_never_trains(cli, monkeypatch):
         shutil.rmtree(f"{name}/checkpoints")
     for name in ("train", "sweep"):
         monkeypatch.setattr(execution, name, failing(AssertionError))
-    assert json.loads(cli("evaluate a --json --episodes 1"))[0]["greedy"] == stored["greedy"]
+    assert json.loads(cli("evaluate a --json"))[0]["greedy"] == stored["greedy"]
     assert "part-0.npz is gone" in cli("evaluate swept", status=1)
 
 

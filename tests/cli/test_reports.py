@@ -28,6 +28,7 @@ def drawn(monkeypatch):
     return axes
 
 
+@pytest.mark.filterwarnings("default:.*were cut")
 def test_a_mean_over_the_runs_that_ended_an_episode_is_not_shown_as_the_mean(cli, drawn):
     printed = cli("run windy --set policy.epsilon=1 --set steps=5000 --out a")
     (row,) = pd.read_csv("a/summary.csv").to_dict("records")
@@ -55,6 +56,7 @@ def test_a_continuing_task_is_ranked_and_drawn_by_its_reward_rate():
     assert (ax.get_ylabel(), len(ax.lines[0].get_ydata())) == ("reward_rate", 100)
 
 
+@pytest.mark.filterwarnings("default:.*were cut")
 def test_many_settings_show_the_best_curves_and_say_so(cli, drawn):
     grid = (
         "--set sweep.q.step_size=[0.01,0.1,0.2,0.3,0.5] --set sweep.policy.epsilon=[0.01,0.1,0.2]"

@@ -28,7 +28,7 @@ FALLING = jsarsa.LinearSchedule(0.5, 0.2, 9)
 class Call:
     agent: jsarsa.Agent
     env: object
-    key: object = KEY
+    key: object = dataclasses.field(default_factory=lambda: KEY)
     steps: int = 16
     runs: int = 2
     num_envs: int = 2
