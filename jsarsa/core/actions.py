@@ -6,7 +6,9 @@ A reduction over a few elements is slow in XLA, so short axes are unrolled.
 from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -45,11 +47,18 @@ def uniform_over(marked: Array) -> Array:
     return weights / jnp.maximum(total(weights), 1)
 
 
+@jax.custom_jvp
 def expectation(probabilities: Array, values: Array) -> Array:
     """Return Σ p(a) q(a), ignoring whatever impossible actions are worth."""
-    return total(
-        times(probabilities, jnp.where((probabilities > 0) | jnp.isfinite(values), values, 0))
-    )
+    return total(jnp.where(probabilities > 0, times(probabilities, values), 0))
+
+
+@expectation.defjvp
+def _expectation_derivative(given: Any, changes: Any) -> tuple[Array, Array]:
+    # An impossible action's worth does count here, as when ε rises from zero.
+    probabilities, values = given
+    worth = jnp.where(jnp.isfinite(values), values, 0)
+    return expectation(*given), total(changes[0] * worth + probabilities * changes[1])
 
 
 def pick(values: Array, action: Array) -> Array:
@@ -57,7 +66,8 @@ def pick(values: Array, action: Array) -> Array:
     if len(values) > UNROLL_UP_TO:
         chosen = jnp.where(jnp.arange(len(values), dtype=jnp.int32) == action, values, 0).sum()
         return or_nan(in_range(action, len(values)), chosen)
-    chosen = or_nan(in_range(action, len(values)), jnp.float32(0))
+    # A constant is faster, but `jax.debug_nans` would stop at it.
+    chosen = or_nan(jax.debug_nans.value and in_range(action, len(values)), jnp.float32(0))
     for index, value in enumerate(values):
         chosen = jnp.where(action == index, value, chosen)
     return chosen

@@ -11,27 +11,24 @@ from jax.typing import ArrayLike
 from jsarsa.core.compiler import stored
 
 _ADDED_AT_ONCE = 8
+_SMALLEST = 2.0**-126
 
 
-@jax.custom_jvp
 def times(a: Any, b: Any) -> Array:
     """Return `a * b`, rounded before anything is added to it.
 
     The compiler fuses a product into a following sum in some layouts of runs and not in others,
-    and the two round differently. The comparison, which it cannot drop, keeps them apart.
+    and the two round differently. The comparison, which it cannot drop, keeps them apart. It
+    is not with zero, where the product would lose its derivative.
     """
     product = jnp.multiply(a, b)
-    return jnp.where(product != 0, product, 0)
-
-
-@times.defjvp
-def _times_derivative(factors: Any, changes: Any) -> tuple[Array, Array]:
-    # That of a plain product: the comparison's would be zero wherever the product is.
-    return times(*factors), jax.jvp(jnp.multiply, factors, changes)[1]
+    return jnp.where(product != _SMALLEST, product, 0)
 
 
 def or_nan(sound: Any, value: Array) -> Array:
     """Return `value`, or NaN where it is not `sound`."""
+    if sound is True:
+        return value
     if jax.debug_nans.value:
         return jnp.where(sound, value, 0 / jnp.asarray(sound, jnp.float32))  # No NaN while sound.
     return jnp.where(sound, value, jnp.nan)

@@ -2,6 +2,9 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cached_property, reduce
 from typing import Any
 
@@ -16,6 +19,23 @@ from jsarsa.core.module import PyTree
 
 MAX_CELLS = 2**28
 """The most (state, action) pairs, weights or outcomes in one table: a gibibyte of float32."""
+
+
+_trusted: ContextVar[bool] = ContextVar("trusted", default=False)
+
+
+@contextmanager
+def trusting_observations(trusted: bool) -> Iterator[None]:
+    """Spare the code that is traced inside from checking what a verified environment shows."""
+    token = _trusted.set(trusted)
+    try:
+        yield
+    finally:
+        _trusted.reset(token)
+
+
+def observations_are_trusted() -> bool:
+    return _trusted.get()
 
 
 def check_size(what: str, size: int) -> None:
@@ -132,8 +152,8 @@ class Spec:
                 )
             if isinstance(space, Discrete) and jnp.issubdtype(array.dtype, jnp.floating):
                 raise TypeError(f"a Discrete observation must be an integer, got {array.dtype}")
-            if not isinstance(value, jax.core.Tracer):
-                check_holds(space, value)
+            if array.dtype != space.dtype and not isinstance(array, jax.core.Tracer):
+                held_by(space, array)
             return array.astype(space.dtype)
 
         return jax.tree.map(as_array, self.obs, obs)
@@ -144,15 +164,17 @@ class Spec:
         found = [value for space, value in pairs if isinstance(space, Discrete)]
         return [index for value in found for index in (value if value.ndim else [value])]
 
-    def is_readable(self, obs: PyTree) -> Array:
+    def is_readable(self, obs: PyTree) -> Any:
         """Return whether one observation's integers are in range, and its reals are not NaN."""
+        if observations_are_trusted():
+            return True
         tests = list(map(in_range, self.indices(obs), self.index_sizes))
         for leaf in jax.tree.leaves(obs):
             if jnp.issubdtype(leaf.dtype, jnp.floating):
                 tests.extend(
                     ~jnp.isnan(leaf).ravel() if leaf.size < 9 else [~jnp.isnan(leaf).any()]
                 )
-        return reduce(jnp.logical_and, tests) if tests else jnp.bool(True)
+        return reduce(jnp.logical_and, tests) if tests else True
 
     def state_index(self, obs: PyTree) -> Array:
         """Number a finite observation, last component fastest; out of range if a component is."""
@@ -187,16 +209,17 @@ class Spec:
         return jnp.concatenate([vector for vectors in parts for vector in vectors])
 
 
-def check_holds(space: Discrete | Box, value: Any) -> None:
-    """Refuse numbers that a space of integers would round or wrap."""
+def held_by(space: Discrete | Box, value: Any) -> np.ndarray:
+    """Return a copy in the dtype of `space`, unless that would round or wrap an integer."""
     given = np.asarray(value)
-    if space.dtype.kind in "iub" and given.dtype != space.dtype:
-        with np.errstate(invalid="ignore"):
-            lost = given.astype(space.dtype) != given
-        if lost.any():
-            raise ValueError(
-                f"an observation holds {given[lost].flat[0]}, which its space, {space}, cannot"
-            )
+    if space.dtype.kind not in "iub" or given.dtype == space.dtype:
+        return given.astype(space.dtype)
+    with np.errstate(invalid="ignore") if given.dtype.kind == "f" else nullcontext():
+        held = given.astype(space.dtype)
+    if held.tolist() != given.tolist() if given.size < 64 else (held != given).any():
+        lost = given[held != given].flat[0]
+        raise ValueError(f"an observation holds {lost}, which its space, {space}, cannot")
+    return held
 
 
 def in_range(index: Array, size: int) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from jsarsa.core import actions
 from jsarsa.core.batching import select
 from jsarsa.core.environment import Environment, require_compiled, standardized
-from jsarsa.core.spec import Spec, check_holds
+from jsarsa.core.spec import Spec, held_by
 from jsarsa.core.types import TimeStep
 
 
@@ -104,7 +104,7 @@ def _check_values(method: str, seen: TimeStep, env: Environment) -> None:
         raise ValueError(f"{method} truncates an episode, although `truncates` is false")
     pairs = zip(jax.tree.leaves_with_path(seen.obs), spec.spaces, strict=True)
     for (path, obs), space in pairs:
-        check_holds(space, obs[going_on])
+        held_by(space, obs[going_on])
         with np.errstate(over="ignore"):
             low, high = space.bounds.astype(np.float32)
         flat = obs[going_on].reshape(-1, int(np.prod(space.shape)))

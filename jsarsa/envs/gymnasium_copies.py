@@ -44,9 +44,9 @@ def as_numbers(what: str, given: Any, batch: tuple[int, ...], shape: tuple[int, 
 
 
 def _outcome(obs: PyTree, mask: Any, batch: tuple[int, ...], reward: Any, *flags: Any) -> TimeStep:
-    terminated, truncated = (as_numbers("an episode's end", x, batch).astype(bool) for x in flags)
+    ends = as_numbers("an episode's end", flags, (2, *batch)).astype(bool, copy=False)
     reward = as_numbers("a reward", reward, batch).astype(np.float32)
-    return TimeStep(obs, reward, terminated, truncated, mask)
+    return TimeStep(obs, reward, ends[0], ends[1], mask)
 
 
 def _old_api(problem: Any) -> TypeError:
@@ -108,7 +108,8 @@ class Singles(_Opened):
         outcome, cut = _outcome(None, None, actions.shape, reward, terminated, truncated), None
         if self.host.limit is not None:
             outcome, cut = _with_limit(outcome, self.lengths, self.host.limit, True)
-        ended = np.flatnonzero(outcome.terminated | outcome.truncated).tolist()
+        truncated = truncated if cut is None else outcome.truncated
+        ended = [i for i, done in enumerate(terminated) if done or truncated[i]]
         for index in ended if self.host.masked else ():  # A last step need not give a mask.
             infos[index] = {"action_mask": np.ones(self.host.spec.num_actions), **infos[index]}
         obs, mask = self._shown(observations, infos)

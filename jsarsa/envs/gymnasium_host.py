@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv
 
 from jsarsa.core.host_environment import HostCopies, HostEnvironment
 from jsarsa.core.module import PyTree
-from jsarsa.core.spec import Box, Discrete, Spec, check_holds
+from jsarsa.core.spec import Box, Discrete, Spec, held_by
 from jsarsa.envs.gymnasium_copies import LimitedVectors, Singles, Vectors, as_numbers
 from jsarsa.envs.gymnasium_settings import Settings, read_settings
 
@@ -56,6 +56,7 @@ class GymnasiumHost(HostEnvironment):
         self.spaces = _leaves(getattr(instance, prefix + "observation_space"))
         self.spec = Spec(jax.tree.map(_describe, self.spaces), int(actions.n))
         self.options = {"mask": mask, **(instance.spec.kwargs if instance.spec else {})}
+        self.shifted = any(np.any(getattr(x, "start", 0)) for x in jax.tree.leaves(self.spaces))
         self.first_action = int(actions.start)
         self.width = instance.num_envs if self.is_vector else 1
         self.instance, self.make, self.masked = None if make else instance, make, mask
@@ -71,9 +72,8 @@ class GymnasiumHost(HostEnvironment):
 
         def convert(space: Any, ours: Any, value: Any) -> np.ndarray:
             array = as_numbers("an observation", value, batch, space.shape)
-            array = array - space.start if hasattr(space, "start") else array
-            check_holds(ours, array)
-            return array.astype(ours.dtype).reshape(batch + ours.shape)
+            array = array - space.start if self.shifted and hasattr(space, "start") else array
+            return held_by(ours, array).reshape(batch + ours.shape)
 
         if isinstance(self.spaces, tuple | dict):
             return jax.tree.map(convert, self.spaces, self.spec.obs, obs)

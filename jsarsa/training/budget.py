@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jsarsa.core.checks import check_count
@@ -51,6 +52,7 @@ class Budget:
     num_envs: int
     ends: np.ndarray
     episodes: int | None
+    debugging_nans: bool = dataclasses.field(default_factory=lambda: jax.debug_nans.value)
 
     @classmethod
     def of_steps(cls, steps: Any, num_envs: int, window: Any = None) -> "Budget":
@@ -83,7 +85,8 @@ class Budget:
 
     def recorder(self) -> Recorder:
         if self.episodes is None:
-            return WindowRecorder(_capacity(self.points, DEFAULT_POINTS), self.num_envs)
+            capacity = _capacity(self.points, DEFAULT_POINTS)
+            return WindowRecorder(capacity, self.num_envs, self.debugging_nans)
         whole, extra = divmod(self.episodes, self.num_envs)
         quota = (whole + (np.arange(self.num_envs) < extra)).astype(np.int32)
         smallest = max(1, 128 // self.num_envs)

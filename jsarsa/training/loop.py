@@ -16,6 +16,7 @@ from jsarsa.core.environment import Environment, require_compiled, standardized
 from jsarsa.core.fields import count, part
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Stream, Words, as_key
+from jsarsa.core.spec import trusting_observations
 from jsarsa.core.types import TimeStep
 from jsarsa.training.faults import fault_in
 from jsarsa.training.interaction import Episode, StepLog, absorb, act, choose
@@ -126,6 +127,12 @@ class Loop(Module):
         return None
 
     def _step(
+        self, state: LoopState, draws: Draws, valid: Array | None
+    ) -> tuple[LoopState, StepLog]:
+        with trusting_observations(self.env.verified):
+            return self._interact(state, draws, valid)
+
+    def _interact(
         self, state: LoopState, draws: Draws, valid: Array | None
     ) -> tuple[LoopState, StepLog]:
         action = choose(self.agent, state.agent, state.episode, draws.action)

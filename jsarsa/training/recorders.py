@@ -18,8 +18,10 @@ from jsarsa.core.module import Module, static
 from jsarsa.training.interaction import StepLog
 
 WINDOW_CURVES = ("returns", "lengths", "reward_rate", "td_error", "mean_q", "epsilon")
-_NO_MEANS = np.array([0, 0, 0, -1, 0, -1], np.float32)
+_STAND_INS = np.array([0, 0, 0, -1, 0, -1], np.float32)
 """Stand-ins for NaN, which `jax.debug_nans` would stop at: no length, error or ε can be these."""
+_MARKERS = [1, 1, 3, 3, 3, 5]
+"""The curve whose stand-in tells that each is missing."""
 
 
 class Recorder(Module):
@@ -92,10 +94,16 @@ class WindowLog(NamedTuple):
 
 
 class WindowRecorder(Recorder):
-    """Keeps means over windows of steps."""
+    """Keeps means over windows of steps. A missing one is NaN, unless there are `stand_ins`."""
+
+    stand_ins: bool = static(False)
+
+    @property
+    def _missing(self) -> np.ndarray:
+        return _STAND_INS if self.stand_ins else np.full_like(_STAND_INS, np.nan)
 
     def init(self, numpy: Any = jnp) -> WindowLog:
-        means = numpy.broadcast_to(_NO_MEANS[:, None], (len(WINDOW_CURVES), self.capacity))
+        means = numpy.broadcast_to(self._missing[:, None], (len(WINDOW_CURVES), self.capacity))
         nothing = numpy.zeros(len(WindowTally._fields) + 1, np.float32)
         tally = numpy.zeros((self.num_envs, len(WindowTally._fields)), np.float32)
         count, no = numpy.zeros((), np.int32), numpy.zeros((), bool)
@@ -127,18 +135,16 @@ class WindowRecorder(Recorder):
         counts = jnp.stack([episodes, episodes, steps, steps, steps])
         means = jnp.stack([returns, lengths, reward, squared_error, value]) / jnp.maximum(counts, 1)
         row = jnp.stack([*means[:3], jnp.sqrt(means[3]), means[4], epsilon])
-        row = jnp.where(jnp.append(counts > 0, epsilon >= 0), row, _NO_MEANS)
+        row = jnp.where(jnp.append(counts > 0, epsilon >= 0), row, self._missing)
         written = jax.lax.dynamic_update_index_in_dim(log.means, row, point, 1)
         return log._replace(means=written, sums=log.sums.cleared(closes))
 
     def curves(self, logs: WindowLog, points: int) -> dict[str, np.ndarray]:
         means = np.moveaxis(np.asarray(logs.means)[..., :points], 1, 0)
-        no_episode, no_step = means[1] == 0, means[3] < 0
-        missing = no_episode, no_episode, no_step, no_step, no_step, means[5] < 0
-        return {
-            name: np.where(gaps, np.float32(np.nan), values) if gaps.any() else values
-            for name, gaps, values in zip(WINDOW_CURVES, missing, means, strict=True)
-        }
+        if self.stand_ins:
+            marked = means[_MARKERS] == _STAND_INS[_MARKERS, None, None]
+            means = np.where(marked, np.float32(np.nan), means)
+        return dict(zip(WINDOW_CURVES, means, strict=True))
 
     def diverged(self, logs: WindowLog) -> np.ndarray:
         return np.array(logs.diverged)
@@ -148,9 +154,8 @@ class WindowRecorder(Recorder):
 
     def restored(self, stored: dict[str, np.ndarray]) -> WindowLog:
         logs = self.empty(len(stored["diverged"]))._replace(diverged=stored["diverged"])
-        gaps = ("lengths", "lengths", "reward_rate", "reward_rate", "reward_rate", "epsilon")
-        for row, (name, gap) in enumerate(zip(WINDOW_CURVES, gaps, strict=True)):
-            values = np.where(np.isnan(stored[gap]), _NO_MEANS[row], stored[name])
+        for row, name in enumerate(WINDOW_CURVES):
+            values = np.where(np.isnan(stored[name]), self._missing[row], stored[name])
             logs.means[:, row, : values.shape[1]] = values
         for name, array in _open_window(logs).items():
             array[:] = stored.get(name, 0)

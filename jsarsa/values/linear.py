@@ -16,7 +16,7 @@ from jsarsa.core.compiler import in_turn, stored
 from jsarsa.core.fields import Varying, checked, number, part
 from jsarsa.core.indexing import clamped, put, take
 from jsarsa.core.module import Module, Number, PyTree, derived
-from jsarsa.core.spec import Spec, check_size, in_range
+from jsarsa.core.spec import Spec, check_size, in_range, observations_are_trusted
 from jsarsa.values.base import Q
 from jsarsa.values.features import Active, Features, OneHot
 from jsarsa.values.remainders import moved, moved_at
@@ -127,8 +127,9 @@ class Linear(Q):
         if isinstance(obs, Active) or not self.sparse:
             return obs
         x = self.features(obs, state.spec)
-        if isinstance(self.features, OneHot):  # Its own index is then out of range.
+        if isinstance(self.features, OneHot) or observations_are_trusted():
             return x
+        # No feature stands for an unreadable observation. A table's index is out of range anyway.
         return x._replace(indices=jnp.where(state.spec.is_readable(obs), x.indices, -1))
 
     def values(self, state: LinearState, obs: PyTree) -> Array:

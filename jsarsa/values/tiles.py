@@ -11,7 +11,7 @@ from jsarsa.core.compiler import stored
 from jsarsa.core.fields import count, counts
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import scrambled
-from jsarsa.core.spec import Spec, check_size
+from jsarsa.core.spec import Spec, check_size, observations_are_trusted
 from jsarsa.values.bounded import BoundedFeatures, as_vector, per_dimension
 from jsarsa.values.features import Active
 
@@ -42,8 +42,9 @@ class TileCoding(BoundedFeatures):
     def sparse(self) -> bool:
         return True
 
-    def within(self, index: Array, size: int) -> Array:
-        return index[0] >= 0  # Every tile exists, but an unreadable observation has none.
+    def within(self, index: Array, size: int) -> Any:
+        # Every tile exists, but an unreadable observation has none.
+        return observations_are_trusted() or index[0] >= 0
 
     def _tiles(self, spec: Spec) -> list[int]:
         return per_dimension("TileCoding: tiles", self.tiles, self.dimensions(spec)).tolist()

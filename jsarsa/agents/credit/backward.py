@@ -13,6 +13,7 @@ from jsarsa.agents.credit.sharing import shares
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import (
+    along,
     both,
     each,
     mean_of_valid,
@@ -22,6 +23,7 @@ from jsarsa.core.batching import (
     zero_unless,
     zeros,
 )
+from jsarsa.core.compiler import stored
 from jsarsa.core.fields import number
 from jsarsa.core.indexing import clamped, take
 from jsarsa.core.module import Number, PyTree
@@ -117,8 +119,11 @@ class BackwardView(Credit):
 
     def _densely(self, q: Any, q_state: Any, memory: TraceMemory, step: Step) -> tuple[Any, PyTree]:
         def carried_on(cells: Array) -> tuple[Array, Array]:
-            traces = times(abs(memory.trace), memory.decay[:, None])
-            return summed(traces)[cells], jnp.take_along_axis(traces, cells, 1)
+            def sizes(traces: Array) -> Array:
+                return times(abs(traces), along(memory.decay, traces))
+
+            own = sizes(jnp.take_along_axis(memory.trace, cells, 1))
+            return stored(summed(sizes(memory.trace)))[cells], own
 
         def advance(memory: TraceMemory, step: Step, share: Array) -> tuple[PyTree, PyTree]:
             if not q.sparse:

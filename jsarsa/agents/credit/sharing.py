@@ -18,6 +18,7 @@ from jax import Array
 from jsarsa.agents.credit.base import Step
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import each
+from jsarsa.core.compiler import stored
 from jsarsa.values.linear import count_hits
 
 
@@ -37,4 +38,5 @@ def shares(
     everyone, own = carried_on(cells)
     others = everyone - own if x.values is None else times(abs(x.values), everyone - own)
     room = 1 - times(2 * q.step_size, summed(others, axis=1))
-    return q_state, jnp.clip(room, 0, 1)[:, None] / jnp.maximum(hits, 1).astype(jnp.float32)
+    share = jnp.clip(room, 0, 1)[:, None] / jnp.maximum(hits, 1).astype(jnp.float32)
+    return q_state, stored(share)
