@@ -11,6 +11,7 @@ nav:
   - agents.md
   - environments.md
   - studies.md
+  - storage.md
   - devices.md
   - extending.md
   - rules.md

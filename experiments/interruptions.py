@@ -1,8 +1,12 @@
-"""Kill a study at random, and make its writes fail, then compare it with an unbroken one.
+"""Time Ctrl-C and SIGTERM on slow environments. Then kill a study at random, and make its writes
+fail, and compare it with an unbroken one.
 
-python -m experiments.interruptions
+python -m experiments.interruptions [signals kills_and_failed_writes]
 """
 
+import itertools
+import json
+import os
 import random
 import resource
 import signal
@@ -16,6 +20,7 @@ import numpy as np
 import xarray as xr
 
 from experiments.reporting import check
+from experiments.slow_jobs import JOBS
 
 STUDY = """
 [env]
@@ -62,7 +67,7 @@ def wait_for_a_write(folder: Path, job: subprocess.Popen) -> None:
 def same_bits(first: Path, second: Path) -> bool:
     def arrays(folder: Path) -> list[bytes]:
         parts = [np.load(part) for part in sorted(folder.glob("checkpoints/*.npz"))]
-        return [part[name].tobytes() for part in parts for name in part.files]
+        return [part[name].tobytes() for part in parts for name in sorted(part.files)]
 
     results = [xr.load_dataset(folder / "results.nc") for folder in (first, second)]
     return results[0].identical(results[1]) and arrays(first) == arrays(second)
@@ -72,7 +77,31 @@ def small_files_only() -> None:
     resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
 
-with tempfile.TemporaryDirectory() as name:
+def answer_to(number: int, job: str, delay: float, folder: Path) -> tuple[float, int]:
+    """Signal a slow job `delay` seconds after its first step. Return its wait and its progress."""
+    folder.mkdir()
+    command = [sys.executable, "-m", "experiments.slow_jobs", job, str(folder)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True) as child:
+        while not (folder / "stepping").exists():
+            assert child.poll() is None, job
+            time.sleep(0.001)
+        time.sleep(delay)
+        began = time.perf_counter()
+        os.killpg(child.pid, number)  # As a terminal or a scheduler does: workers get it too.
+    seconds = time.perf_counter() - began
+    with np.load(folder / "run.npz") as saved:
+        return seconds, json.loads(saved["manifest"].tobytes())["progress"]["position"]
+
+
+def signals(folder: Path) -> None:
+    for job, number in itertools.product(JOBS, (signal.SIGINT, signal.SIGTERM)):
+        places = ((delay, folder / f"{job}-{number}-{delay}") for delay in (0, 4))
+        waits, saved = zip(*(answer_to(number, job, *place) for place in places), strict=True)
+        times = " and ".join(f"{wait:.2f} s" for wait in waits)
+        check(f"{job}, {number.name}: saved {saved} batches, and ended in {times}", max(waits) < 2)
+
+
+def kills_and_failed_writes(name: Path) -> None:
     file, whole, killed, starved = (
         Path(name, part) for part in ("study.toml", "whole", "killed", "starved")
     )
@@ -107,3 +136,10 @@ with tempfile.TemporaryDirectory() as name:
         "stopped by a failed write, it ends with the same bits",
         failed and same_bits(whole, starved),
     )
+
+
+if __name__ == "__main__":
+    for section in (signals, kills_and_failed_writes):
+        if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as scratch:
+                section(Path(scratch))

@@ -43,6 +43,8 @@ class EpsilonGreedy(Policy):
     def sample(
         self, key: Array, values: Array, mask: Array | None, obs: PyTree, spec: Spec
     ) -> Array:
+        if type(self).probabilities is not EpsilonGreedy.probabilities:
+            return super().sample(key, values, mask, obs, spec)  # What follows would ignore them.
         bits = word(key)
         explore = unit_interval(bits) < self.epsilon
         candidates = actions.greedy(values, mask) | (explore if mask is None else explore & mask)

@@ -59,3 +59,12 @@ def test_probabilities_agree_with_rlax(lenient):
 def test_diverged_values_still_give_a_legal_action(policy):
     mask, values = jnp.array([False, True, False]), jnp.full(3, jnp.nan)
     assert policy.sample(KEY, values, mask, 0, Spec(Discrete(1), 3)) == 1
+
+
+def test_a_subclass_that_replaces_the_probabilities_is_sampled_by_them():
+    class Contrary(jsarsa.EpsilonGreedy):
+        def probabilities(self, values, mask, obs, spec):
+            return super().probabilities(-values, mask, obs, spec)
+
+    agent = jsarsa.Sarsa(jsarsa.Table(initial=[[0, 1]]), Contrary(0))
+    assert agent.act(KEY, agent.init(KEY, jsarsa.Spec(jsarsa.Discrete(1), 2)), 0) == 0

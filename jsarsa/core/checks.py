@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jsarsa.core.arrays import is_key
+
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _SCHEDULE_ADVICE = (
     "; where it may vary, use jsarsa.LinearSchedule or ExponentialSchedule. An Optax schedule "
@@ -59,8 +61,10 @@ def check_probabilities(label: str, value: Any) -> Any:
     return table.astype(np.float32)
 
 
-def narrowed(label: str, value: Any) -> np.ndarray:
+def narrowed(label: str, value: Any) -> Any:
     """Return numbers in at most 32 bits, as programs hold them, unless that would change them."""
+    if is_key(value):
+        return value
     array = np.asarray(value)
     if array.dtype.kind in "OSU" and type(value) is not int:
         raise TypeError(
@@ -92,8 +96,7 @@ def check_type(label: str, value: Any, kind: Any) -> Any:
 
 
 def check_key(key: Any) -> jax.Array:
-    typed = isinstance(key, jax.Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
-    if getattr(key, "shape", None) != (() if typed else (2,)):
+    if getattr(key, "shape", None) != (() if is_key(key) else (2,)):
         raise TypeError(f"key must be one JAX key, such as jax.random.key(0), got {key!r}")
     return key
 

@@ -8,7 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jsarsa.core import actions
+from jsarsa.core.arrays import named
 from jsarsa.core.batching import select
+from jsarsa.core.checks import narrowed
 from jsarsa.core.environment import Environment, require_compiled, standardized
 from jsarsa.core.spec import Spec, held_by
 from jsarsa.core.types import TimeStep
@@ -23,6 +25,8 @@ def check_env(env: Environment, *, episodes: int = 64, steps: int = 256) -> None
     require_compiled(env, "check_env")
     if not isinstance(env.spec, Spec):
         raise ValueError(f"spec must be a property that returns a jsarsa.Spec, got {env.spec!r}")
+    for name, leaf in named(env, "env").items():
+        narrowed(name, leaf)
     key = jax.random.key(0)
     state, first = _traced("reset", lambda env: env.reset(key), env)
     stepped, later = _traced("step", lambda env, s: env.step(key, s, jnp.int32(0)), env, state)

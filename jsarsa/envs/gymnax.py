@@ -48,7 +48,7 @@ def from_gymnax(env: Any, params: Any = None) -> GymnaxEnvironment:
     if len(jax.eval_shape(env.step, key, state, 0, params)) != 6:
         raise RuntimeError(
             "this gymnax reports a time limit as termination, which would bias Sarsa: "
-            'run `pip install "gymnax>=1"`, which also picks a jax that it supports'
+            'run `pip install "gymnax>=1.1"`, which also picks a jax that it supports'
         )
     return GymnaxEnvironment(
         env, params, Spec(_describe(env.observation_space(params), obs), actions.n)

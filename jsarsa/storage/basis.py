@@ -22,11 +22,15 @@ def _maker(q_state: Any) -> tuple[str, Any]:
     return name, getattr(q_state, name)
 
 
+def _recorded(state: Any) -> list[tuple[str, Any]]:
+    return [(prefix, one) for prefix, one in q_states(state) if _maker(one)[1] is not None]
+
+
 def _answers(q_state: Any) -> list[list[float]]:
     def answer(q_state: Any, obs: PyTree) -> Any:
         if not isinstance(q_state, LinearState):
             return q_state.model(q_state.weights, obs, q_state.spec)
-        x = q_state.features(obs, q_state.spec)
+        x = _maker(q_state)[1](obs, q_state.spec)
         if not isinstance(x, Active):
             return x
         return x.scale(unit_interval(scrambled(x.indices.astype(jnp.uint32)))).sum()
@@ -46,13 +50,13 @@ def _settings(prefix: str, q_state: Any) -> dict[str, str]:
 def basis_of(state: Any) -> dict[str, Any]:
     return {
         prefix: {"settings": _settings(prefix, q_state), "answers": _answers(q_state)}
-        for prefix, q_state in q_states(state)
+        for prefix, q_state in _recorded(state)
     }
 
 
 def check_basis(source: Any, stored: dict[str, Any], state: Any) -> None:
     """Refuse `state` if its weights would give other values than they did when `stored`."""
-    for prefix, q_state in q_states(state):
+    for prefix, q_state in _recorded(state):
         if prefix in stored and not samples.agree(stored[prefix]["answers"], _answers(q_state)):
             what = dotted(prefix, _maker(q_state)[0])
             changed = difference(stored[prefix]["settings"], _settings(prefix, q_state))

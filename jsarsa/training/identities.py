@@ -21,6 +21,8 @@ def identity_of(job: Job, evaluations: dict[str, int]) -> Identity:
     settings = describe(call) | describe(described_loops(job))
     settings |= describe({"windows": budget.ends, "settings": job.setting, "seeds": job.seed})
     code = {" or ".join(trial.about): tried_code(trial) for trial in job.trials}
+    if code and len(job.loops) > 1:  # Trials see the first setting alone.
+        code["the settings of the sweep"] = data_code(job.stacked)
     if job.on_host:
         values, sources = job.loops[0].env.read_settings()
         settings |= describe(values, "env")

@@ -3,12 +3,19 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core import actions
 from jsarsa.core.batching import each, share_of_mean, some
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.spec import Spec
+
+
+def kept_in_state(maker: Module, weights: PyTree) -> Module | None:
+    """Return the features or model for a state to record, unless every run's copy would be large."""
+    own, usual = (sum(map(jnp.size, jax.tree.leaves(tree))) for tree in (maker, weights))
+    return jax.tree.map(jnp.asarray, maker) if own <= max(usual, 2**14) else None
 
 
 class Q(Module):

@@ -17,7 +17,7 @@ from jsarsa.core.fields import Varying, checked, number, part
 from jsarsa.core.indexing import clamped, put, take
 from jsarsa.core.module import Module, Number, PyTree, derived
 from jsarsa.core.spec import Spec, check_size, in_range, observations_are_trusted
-from jsarsa.values.base import Q
+from jsarsa.values.base import Q, kept_in_state
 from jsarsa.values.features import Active, Features, OneHot
 from jsarsa.values.remainders import moved, moved_at
 
@@ -47,7 +47,7 @@ class LinearState(NamedTuple):
     visits: Array | None
     hits: Array | None
     remainder: Array | None
-    features: Features
+    features: Module | None
     spec: Spec
 
 
@@ -111,12 +111,13 @@ class Linear(Q):
                 f"{type(self).__name__}: initial has shape {self.initial.shape}; "
                 f"this environment needs {shape}"
             )
+        weights = jnp.full(shape, self.initial, jnp.float32).ravel()
         return LinearState(
-            weights=jnp.full(shape, self.initial, jnp.float32).ravel(),
+            weights=weights,
             visits=jnp.zeros(size, jnp.uint32) if self.counts_visits else None,
             hits=jnp.zeros(size, jnp.int32) if self.sparse and num_envs > 1 else None,
             remainder=None,
-            features=jax.tree.map(jnp.asarray, self.features),
+            features=kept_in_state(self.features, weights),
             spec=spec,
         )
 

@@ -12,7 +12,7 @@ from jsarsa.core.fields import number, part
 from jsarsa.core.module import Module, Number, PyTree, static
 from jsarsa.core.spec import Spec
 from jsarsa.values import optimizers
-from jsarsa.values.base import Q
+from jsarsa.values.base import Q, kept_in_state
 from jsarsa.values.models import MLP, Architecture, check_trainable
 
 DEFAULT_STEP_SIZE = 1e-3
@@ -23,7 +23,7 @@ class NetworkState(NamedTuple):
 
     weights: PyTree
     optimizer: PyTree
-    model: Architecture
+    model: Module | None
     spec: Spec
 
 
@@ -66,7 +66,7 @@ class Network(Q):
                 f"Network: the model returns shape {shape} for one observation; "
                 f"this environment needs ({spec.num_actions},)"
             )
-        model = jax.tree.map(jnp.asarray, self.model)
+        model = kept_in_state(self.model, weights)
         return NetworkState(weights, self._transformation().init(weights), model, spec)
 
     def values(self, state: NetworkState, obs: PyTree) -> Array:

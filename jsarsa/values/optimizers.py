@@ -38,7 +38,7 @@ def check_pair(optimizer: Any, step_size: Any) -> None:
     function = getattr(optimizer, "func", optimizer)
     if str(getattr(function, "__module__", "")).startswith("optax."):
         first = next(iter(inspect.signature(optimizer).parameters), None)
-        if first not in ("learning_rate", "step_size", "args"):
+        if first not in ("learning_rate", "args"):
             raise ValueError(
                 f"Network: optimizer must be a function of the step size, but the first argument "
                 f"of {function.__name__} is {first}; pass a finished optimizer instead"

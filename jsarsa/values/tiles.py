@@ -43,6 +43,8 @@ class TileCoding(BoundedFeatures):
         return True
 
     def within(self, index: Array, size: int) -> Any:
+        if type(self).__call__ is not TileCoding.__call__:
+            return super().within(index, size)
         # Every tile exists, but an unreadable observation has none.
         return observations_are_trusted() or index[0] >= 0
 

@@ -90,3 +90,24 @@ def test_one_run_can_be_taken_from_a_file(tmp_path):
     assert_same_bits(load(path, sarsa(), CLIFF.spec, run=2), result.run_state(2))
     with pytest.raises(ValueError, match="run must be a whole number from 0 to 2"):
         load(path, sarsa(), CLIFF.spec, run=3)
+
+
+def test_what_another_credit_rule_may_hold_back_is_not_dropped_in_silence(tmp_path):
+    class Hoarder(jsarsa.OneStep):
+        def init(self, key, q, q_state, spec, num_envs):
+            return jnp.zeros(3)
+
+    save(tmp_path / "a.npz", sarsa(credit=Hoarder()).init(KEY, CLIFF.spec))
+    with pytest.warns(RuntimeWarning, match="memory of another credit rule"):
+        load(tmp_path / "a.npz", sarsa(), CLIFF.spec)
+
+
+def test_large_fields_of_features_are_not_copied_into_every_run():
+    class Embedding(jsarsa.Features):
+        table: np.ndarray
+
+        def __call__(self, obs, spec):
+            return jnp.asarray(self.table)[obs]
+
+    state = sarsa(Linear(Embedding(np.ones((10**5, 2), "f")), 0.1)).init(KEY, CLIFF.spec)
+    assert sum(leaf.size for leaf in jax.tree.leaves(state)) < 20
