@@ -76,18 +76,11 @@ def check_contract(agent, num_envs=1):
     assert_same_bits(learn(agent, mixed)[0], state)
 
 
-@pytest.mark.parametrize("target", TARGETS, ids=lambda target: type(target).__name__)
 @pytest.mark.parametrize(("q", "credit"), ALLOWED)
-def test_learns_known_values_and_ignores_invalid_transitions(q, credit, target):
-    check_contract(sarsa(QS[q], discount=0.5, target=target, credit=CREDITS[credit]))
-
-
-@pytest.mark.parametrize(("q", "credit"), ALLOWED)
-def test_so_do_double_estimators_fed_by_several_environments(q, credit):
+def test_each_q_and_credit_learns_known_values_with_one_of_the_targets(q, credit):
+    """experiments/checks has every combination."""
     target = TARGETS[ALLOWED.index((q, credit)) % len(TARGETS)]
-    check_contract(
-        sarsa(QS[q], discount=0.5, target=target, credit=CREDITS[credit], double=True), 2
-    )
+    check_contract(sarsa(QS[q], discount=0.5, target=target, credit=CREDITS[credit]))
 
 
 @pytest.mark.parametrize("actor", QS)

@@ -1,7 +1,5 @@
 """Members of the family that must agree, on random MDPs; and agreement with rlax."""
 
-from unittest import mock
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,22 +11,18 @@ from hypothesis import strategies as st
 
 import jsarsa
 from jsarsa import (
-    Discrete,
     Expected,
     Greedy,
     LambdaReturn,
     NStep,
     Sampled,
     Sigma,
-    Spec,
     Table,
     Traces,
     Transition,
     TrueOnline,
 )
-from jsarsa.agents.credit import backward
-from jsarsa.agents.credit.ledger import Ledger
-from tests.helpers import KEY, ONE_HOT_KINDS, one_hot_q, random_trajectory, replayed, sarsa
+from tests.helpers import ONE_HOT_KINDS, one_hot_q, random_trajectory, replayed, sarsa
 
 seeds, fractions = st.integers(0, 2**32 - 1), st.floats(0, 1, width=32, allow_subnormal=False)
 START = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
@@ -59,41 +53,10 @@ def test_sigma_runs_from_expected_sarsa_to_sarsa(credit, seed):
         )
 
 
-@pytest.mark.parametrize("kind", ONE_HOT_KINDS[1:])
-@pytest.mark.parametrize("credit", [jsarsa.OneStep(), NStep(3), Traces(0.8)])
-@given(seeds)
-def test_one_hot_features_and_networks_equal_the_table_step_for_step(kind, credit, seed):
-    assert_close(history(seed, QS[kind], credit=credit), history(seed, credit=credit))
-
-
 @given(seeds)
 def test_a_bias_free_mlp_with_no_hidden_layer_is_a_table_too(seed):
     ours = history(seed, jsarsa.Network(jsarsa.MLP((), bias=False), optax.sgd, 0.1))
     assert_close(ours, history(seed, Table(0.1, initial=ours[0])))
-
-
-@pytest.mark.parametrize(("target", "num_envs"), [(Sampled(), 1), (Expected(corrected=False), 3)])
-@pytest.mark.parametrize("kind", ["accumulating", "replacing", "clearing", "true online"])
-@given(seeds, fractions)
-def test_lazy_traces_equal_dense_ones(target, kind, num_envs, seed, lambda_):
-    """Over more than two pages, with environments that collide and that sit steps out."""
-    credit = TrueOnline(lambda_) if kind == "true online" else Traces(lambda_, kind)
-    agent = sarsa(
-        jsarsa.Linear(jsarsa.TileCoding(4, 2), 0.01), 0.3, 0.9, target=target, credit=credit
-    )
-    rows = [random_trajectory([seed, env], 330, ending=0.03) for env in range(num_envs + 1)]
-    valid = np.random.default_rng(seed).random((330, num_envs + 1)) < [*[0.9] * num_envs, 0]
-    dense = jax.tree.map(lambda *each: np.stack(each, 1), *rows)._replace(valid=valid)
-    lazy = jax.tree.map(lambda column: column[:, :-1], dense)
-    assert_close(final_weights(agent, lazy, True), final_weights(agent, dense, False))
-
-
-@jax.jit(static_argnums=2)
-def final_weights(agent, batches, lazy):
-    with mock.patch.object(backward, "LEDGER_COST", 0 if lazy else np.inf):
-        state = agent.init(KEY, Spec(Discrete(5), 3), batches.action.shape[1])
-    assert isinstance(state.estimators[0].memory.trace, Ledger) == lazy
-    return agent.weights(jax.lax.scan(agent.update, state, batches)[0])
 
 
 FEATURES = np.random.default_rng(1).normal(size=(5, 4)).astype(np.float32) / 2

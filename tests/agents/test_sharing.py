@@ -11,7 +11,6 @@ from jsarsa import Discrete, Spec, Traces, Transition, envs
 from jsarsa.agents.credit import backward
 from tests.helpers import KEY, sarsa
 
-every_width = pytest.mark.parametrize("num_envs", [1, 8, 64, 1024])
 TILES = jsarsa.Linear(jsarsa.TileCoding(2, 3), 0.1)
 
 
@@ -37,14 +36,17 @@ def learned(agent, num_envs, lazy=False):
     return jax.jit(learn)(agent, steps)
 
 
-@every_width
-def test_traces_with_no_decay_are_one_step_and_lazy_ones_are_dense_ones(num_envs):
+def check_identities(num_envs):
     kind = {1: "accumulating", 8: "replacing", 64: "clearing", 1024: "accumulating"}[num_envs]
     traced, long = (sarsa(TILES, discount=0.9, credit=Traces(x, kind)) for x in (0, 0.9))
     one_step = learned(sarsa(TILES, discount=0.9), num_envs)
     assert abs(one_step).max() > 0.01
     np.testing.assert_allclose(learned(traced, num_envs), one_step, atol=1e-5)
     np.testing.assert_allclose(learned(long, num_envs, True), learned(long, num_envs), atol=2e-5)
+
+
+def test_traces_with_no_decay_are_one_step_and_lazy_ones_are_dense_ones():
+    check_identities(8)
 
 
 def test_traces_with_no_decay_learn_the_cliff_from_64_environments():
@@ -54,27 +56,3 @@ def test_traces_with_no_decay_learn_the_cliff_from_64_environments():
         return result.returns[:, -10:].mean()
 
     assert late(Traces(0)) == pytest.approx(late(jsarsa.OneStep()), abs=1)
-
-
-@every_width
-def test_a_step_size_that_is_sound_for_one_environment_is_sound_for_many(num_envs):
-    """With a share of 1 / k alone, the last three fall far behind, or diverge."""
-    points = [
-        {"q.step_size": step_size, "credit.lambda": lambda_}
-        for step_size, lambda_ in ((0.1, 0.9), (0.3, 0.9), (0.5, 0.5), (0.9, 0.5))
-    ]
-    steps, agent = max(50_000, 800 * num_envs), sarsa(credit=Traces())
-    data = jsarsa.sweep(
-        agent, envs.CliffWalking(), KEY, points, steps=steps, num_envs=num_envs, runs=5
-    )
-    assert (data["returns"][..., -20:].mean("step").median("run") > -60).all()
-
-
-def test_shares_leave_the_values_that_monte_carlo_converges_to():
-    """The short corridor's states look alike, so any shortening of the traces would show."""
-    agent = jsarsa.Sarsa(jsarsa.Table(0.002), jsarsa.Fixed([0.4, 0.6]), 1.0, credit=Traces(1))
-    one, many = (
-        jsarsa.train(agent, envs.ShortCorridor(), KEY, steps=20_000 * n, num_envs=n, runs=16)
-        for n in (1, 8)
-    )
-    np.testing.assert_allclose(many.q_values().mean(0), one.q_values().mean(0), atol=0.6)

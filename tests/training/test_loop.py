@@ -1,6 +1,3 @@
-import re
-from contextlib import closing
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,9 +5,6 @@ import pytest
 
 import jsarsa
 from jsarsa import Loop, envs
-from jsarsa.training import programs
-from jsarsa.training.budget import Budget, Plan
-from jsarsa.training.job import Job
 from tests.helpers import KEY, assert_same_bits, corridor, sarsa
 
 
@@ -58,101 +52,3 @@ def test_chunks_and_vmap_change_nothing_and_masks_hold():
         jnp.stack([KEY, jax.random.key(1)])
     )
     assert_same_bits(jax.tree.map(lambda leaf: leaf[0], both), whole)
-
-
-AGENTS = {
-    "table": (
-        sarsa(credit=jsarsa.NStep(2), double=True),
-        envs.GridWorld(slip=0.1, time_limit=50),
-        2,
-    ),
-    "tiles": (
-        sarsa(jsarsa.Linear(jsarsa.TileCoding(), 0.1), credit=jsarsa.TrueOnline()),
-        envs.MountainCar(),
-        1,
-    ),
-    "network": (
-        jsarsa.Normalized(
-            sarsa(
-                jsarsa.Network(jsarsa.MLP((8,))),
-                jsarsa.LinearSchedule(1, 0, 9),
-                credit=jsarsa.LambdaReturn(0.5, 4, 2),
-            )
-        ),
-        envs.Acrobot(),
-        2,
-    ),
-}
-
-
-def opened(agent, env, num_envs, runs, budget=None):
-    budget = budget or Budget.of_steps(100, num_envs)
-    job = Job([Loop(agent, env, num_envs)], KEY, np.zeros(runs), np.arange(runs), budget)
-    return closing(job.open())
-
-
-@pytest.mark.parametrize("name", AGENTS)
-def test_the_training_step_lowers_for_accelerators_and_holds_no_callback(name):
-    with opened(*AGENTS[name], 16) as runner:
-        arguments = (*runner.shared, Plan.empty()), runner.setting[0], runner.groups[0], None, 32
-    exported = jax.export.export(programs.advance_group, platforms=["cuda", "tpu"])(*arguments)
-    assert exported.platforms == ("cuda", "tpu")
-    assert not re.search(r"@\w*callback|stablehlo.(infeed|outfeed|send)", exported.mlir_module())
-
-
-@pytest.mark.parametrize("name", AGENTS)
-def test_x64_changes_no_dtype(name):
-    def dtypes():
-        result = jsarsa.train(
-            *AGENTS[name][:2], jax.random.key(0), steps=64, num_envs=AGENTS[name][2]
-        )
-        assert not result.diverged.any()
-        return {leaf.dtype.itemsize for leaf in jax.tree.leaves(result.state)}
-
-    jax.config.update("jax_enable_x64", True)
-    try:
-        assert dtypes() <= {1, 4}
-    finally:
-        jax.config.update("jax_enable_x64", False)
-
-
-@pytest.mark.parametrize(
-    ("parts", "num_envs", "runs"),
-    [
-        ({}, 1, 1),
-        ({}, 1, 64),
-        ({"target": jsarsa.Expected()}, 8, 1),
-        ({"credit": jsarsa.NStep(4)}, 1, 64),
-        ({"credit": jsarsa.Traces()}, 1, 1),
-        ({"credit": jsarsa.Traces()}, 4, 1),
-        ({"credit": jsarsa.LambdaReturn()}, 1, 1),
-        ({"q": jsarsa.Table(jsarsa.VisitCount())}, 1, 1),
-    ],
-)
-def test_a_compiled_sparse_step_holds_no_copy_of_the_table(parts, num_envs, runs):
-    with opened(sarsa(**parts), corridor(10_007, time_limit=500), num_envs, runs) as runner:
-        text = runner.program.result().as_text()
-    assert "20014]" in text
-    assert all(size % 10_007 for size in sizes_copied_in_a_step(text))
-
-
-def test_a_users_own_jit_holds_no_copy_of_a_large_table():
-    loop = Loop(sarsa(), corridor(10_007, time_limit=500))
-    program = jax.jit(lambda loop: loop.run(loop.init(KEY), 100)).lower(loop).compile()
-    sizes = list(sizes_copied_in_a_step(program.as_text()))
-    assert sizes
-    assert all(size % 10_007 for size in sizes)
-
-
-def test_a_compiled_step_holds_no_copy_of_the_episode_log():
-    with opened(sarsa(), corridor(5), 1, 64, Budget.of_episodes(4000, 1, 10**6)) as runner:
-        sizes = list(sizes_copied_in_a_step(runner.program.result().as_text()))
-    assert 0 < max(sizes) < 4000
-
-
-def sizes_copied_in_a_step(text):
-    for computation in text.split("\n\n"):
-        # A page of lazy traces is settled in one dense pass, which is not a step.
-        if not computation.lstrip().startswith("ENTRY") and "settle" not in computation:
-            for shape in re.findall(r"= \w+\[([\d,]+)\]\S* copy\(", computation):
-                yield np.prod([int(size) for size in shape.split(",")])

@@ -10,7 +10,7 @@ import jsarsa
 from jsarsa import envs, train
 from jsarsa.training import driver
 from jsarsa.training.budget import Budget
-from tests.helpers import KEY, ROOT, assert_same_bits, corridor, python, sarsa
+from tests.helpers import KEY, ROOT, assert_same_bits, corridor, sarsa
 
 CLIFF = envs.CliffWalking()
 
@@ -65,37 +65,10 @@ def first_runs(result, runs):
     )
 
 
-@pytest.mark.parametrize(
-    ("parts", "length"),
-    [
-        ({}, {"episodes": 30}),
-        ({"target": jsarsa.Expected(), "credit": jsarsa.Traces(0.7)}, {"steps": 1500}),
-        ({"target": jsarsa.Sigma(0.3), "credit": jsarsa.NStep(3)}, {"steps": 1500, "num_envs": 3}),
-        ({"credit": jsarsa.Traces(0.7, "replacing")}, {"steps": 4000, "num_envs": 40}),
-        ({"credit": jsarsa.TrueOnline(0.7), "double": True}, {"steps": 1500}),
-        ({"credit": jsarsa.LambdaReturn()}, {"steps": 3000, "num_envs": 6}),
-        ({"credit": jsarsa.Traces(0.7)}, {"steps": 1500, "num_envs": 2}),
-    ],
-)
-def test_a_run_depends_on_the_key_and_its_number_alone(monkeypatch, parts, length):
-    agent = sarsa(jsarsa.Table(0.3), jsarsa.LinearSchedule(0.7, 0.1, 900), 0.93, **parts)
-    env = envs.CliffWalking(slip=0.1, step_reward=-0.7)
-    alone = train(agent, env, KEY, **length)
-    monkeypatch.setattr(driver, "ROUND_SECONDS", 0)
-    many = train(agent, env, KEY, runs=70, **length)
+def test_a_run_is_the_same_alone_and_among_others():
+    """experiments/checks has many more agents and layouts."""
+    alone, many = (train(sarsa(), CLIFF, KEY, episodes=30, runs=runs) for runs in (1, 70))
     assert_same_bits(first_runs(many, 1), first_runs(alone, 1))
-    assert len(np.unique(many.q_values(), axis=0)) == 70
-
-
-def test_the_same_results_on_four_devices():
-    code = """
-import jax; jax.config.update("jax_num_cpu_devices", {})
-import jsarsa, hashlib
-from tests.helpers import KEY, sarsa
-r = jsarsa.train(sarsa(jsarsa.Table(0.3)), jsarsa.envs.CliffWalking(), KEY, episodes=20, runs=37)
-print(hashlib.sha256(r.returns.tobytes() + r.q_values().tobytes()).hexdigest())
-"""
-    assert python(code.format(4)) == python(code.format(1))
 
 
 @pytest.mark.parametrize("unit", ["steps", "episodes"])

@@ -1,4 +1,4 @@
-"""A signal saves the job whatever the environment is doing. `experiments/` times it."""
+"""A signal saves the job whatever the environment is doing. `interruptions` times it."""
 
 import json
 import os

@@ -12,7 +12,7 @@ import pytest
 import jsarsa
 from tests.training import samples
 
-FORMATS = sorted(Path(__file__).parent.glob("format-*/jobs"))
+FORMATS = sorted(Path(samples.__file__).parent.glob("format-*/jobs"))
 CHANGED_SINCE_FORMAT_1 = {"dense-traces", "lazy-traces", "network"}
 """Jobs whose later steps follow another rule now; CHANGELOG.md says why."""
 

@@ -1,8 +1,11 @@
+"""What the tests, and the longer ones in experiments/checks, share."""
+
 import os
 
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
+from matplotlib import pyplot
 
 from jsarsa.cli import actions, commands
 
@@ -56,3 +59,10 @@ def cli(capsys, monkeypatch, tmp_path):
         return error if status else out
 
     return call
+
+
+@pytest.fixture
+def scratch_folder(tmp_path, monkeypatch, lenient):
+    monkeypatch.chdir(tmp_path)
+    yield
+    pyplot.close("all")

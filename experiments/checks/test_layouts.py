@@ -1,0 +1,43 @@
+"""Results have the same bits however runs are laid out."""
+
+import numpy as np
+import pytest
+
+import jsarsa
+from jsarsa import envs, train
+from jsarsa.training import driver
+from tests.helpers import KEY, assert_same_bits, python, sarsa
+from tests.training.test_train import first_runs
+
+
+@pytest.mark.parametrize(
+    ("parts", "length"),
+    [
+        ({}, {"episodes": 30}),
+        ({"target": jsarsa.Expected(), "credit": jsarsa.Traces(0.7)}, {"steps": 1500}),
+        ({"target": jsarsa.Sigma(0.3), "credit": jsarsa.NStep(3)}, {"steps": 1500, "num_envs": 3}),
+        ({"credit": jsarsa.Traces(0.7, "replacing")}, {"steps": 4000, "num_envs": 40}),
+        ({"credit": jsarsa.TrueOnline(0.7), "double": True}, {"steps": 1500}),
+        ({"credit": jsarsa.LambdaReturn()}, {"steps": 3000, "num_envs": 6}),
+        ({"credit": jsarsa.Traces(0.7)}, {"steps": 1500, "num_envs": 2}),
+    ],
+)
+def test_a_run_depends_on_the_key_and_its_number_alone(monkeypatch, parts, length):
+    agent = sarsa(jsarsa.Table(0.3), jsarsa.LinearSchedule(0.7, 0.1, 900), 0.93, **parts)
+    env = envs.CliffWalking(slip=0.1, step_reward=-0.7)
+    alone = train(agent, env, KEY, **length)
+    monkeypatch.setattr(driver, "ROUND_SECONDS", 0)
+    many = train(agent, env, KEY, runs=70, **length)
+    assert_same_bits(first_runs(many, 1), first_runs(alone, 1))
+    assert len(np.unique(many.q_values(), axis=0)) == 70
+
+
+def test_the_same_results_on_four_devices():
+    code = """
+import jax; jax.config.update("jax_num_cpu_devices", {})
+import jsarsa, hashlib
+from tests.helpers import KEY, sarsa
+r = jsarsa.train(sarsa(jsarsa.Table(0.3)), jsarsa.envs.CliffWalking(), KEY, episodes=20, runs=37)
+print(hashlib.sha256(r.returns.tobytes() + r.q_values().tobytes()).hexdigest())
+"""
+    assert python(code.format(4)) == python(code.format(1))
