@@ -39,7 +39,8 @@ CompiledRunner.read = spy
 def go(context):
     used.clear()
     with context:
-        result = jsarsa.train(sarsa(), corridor(20_000, time_limit=4), jax.random.key(0), steps=9, runs=2)
+        env = corridor(20_000, time_limit=4)
+        result = jsarsa.train(sarsa(), env, jax.random.key(0), steps=9, runs=2)
         played, values = result.evaluate(jax.random.key(0), 1).sum(), result.q_values().sum()
     print(sorted(used), result.state.key.device.id if len(used) == 1 else "-", played, values)
 go(jax.default_device(jax.devices()[2]))

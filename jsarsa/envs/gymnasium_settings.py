@@ -1,6 +1,7 @@
 """What tells one Gymnasium environment from another, without stepping it."""
 
 import inspect
+from itertools import islice
 from typing import Any
 
 from jsarsa.core.python_code import Variables, as_text, is_installed, source_of
@@ -24,7 +25,7 @@ def read_settings(env: Any, make: Any) -> Settings:
     layers = _layers(env)
     variables = Variables([type(layer) for layer in layers])
     values: dict[str, Any] = {"layers": ", ".join(type(layer).__name__ for layer in layers)}
-    code = {"factory": [make, *getattr(env.unwrapped, "env_fns", ())[:1]]}
+    code = {"factory": [make, *islice(getattr(env.unwrapped, "env_fns", ()), 1)]}
     for layer in layers:
         name = type(layer).__name__
         while name in code:

@@ -42,7 +42,7 @@ def packed(parts: list[Part], settled: list[Part]) -> Contents:
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    return np.may_share_memory(first, second) or first.tobytes() == second.tobytes()
+    return np.may_share_memory(first, second) or np.array_equal(first, second)
 
 
 class Unpacked(NamedTuple):

@@ -19,7 +19,8 @@ from jsarsa.storage.identity import Identity
 from jsarsa.storage.packing import packed, unpacked
 from jsarsa.training.cluster import highest, wait_for_all
 from jsarsa.training.identities import described_loops, identity_of
-from jsarsa.training.job import Job
+from jsarsa.training.job import Job, check_runs_fit
+from jsarsa.training.memory import COPIES_TO_SAVE
 from jsarsa.training.programs import Run
 from jsarsa.training.snapshot import Evaluation, Snapshot
 from jsarsa.training.starts import loop_parts
@@ -61,6 +62,7 @@ class Checkpoint:
     @contextmanager
     def resumed(self) -> Iterator[Snapshot | None]:
         """Keep other jobs out, and give the newest good file's runs, or None if there is none."""
+        check_runs_fit(len(self.job.seed), self.job.shapes, COPIES_TO_SAVE)
         with ExitStack() as stack:
             try:
                 if jax.process_index() == 0:

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jsarsa.training.budget import Plan
 from jsarsa.training.checkpoints import Checkpoint
 from jsarsa.training.cluster import highest
 from jsarsa.training.faults import INFINITE
@@ -63,9 +64,10 @@ class _Driver:
         self.evaluations = {} if saved is None else saved.evaluations
         if job.on_host and (saved is not None or job.continued is not None):
             message = "a host environment's state cannot be saved, so its episodes restart here"
-            warnings.warn(message, RuntimeWarning, 4)
+            warnings.warn(message, RuntimeWarning, 6)
         self.runner = job.open(None if saved is None else saved.runs)
         self.just_resumed = self.position > 0
+        self.overhead: float | None = None
 
     def run(self, show: Callable[[float], None] | None) -> Snapshot:
         with _closing(self.runner), held_signals(self.checkpoint is not None) as signals:
@@ -88,7 +90,7 @@ class _Driver:
             fraction = _fraction_done(job, self.runner, self.position)
             wanted = checkpoint is not None and checkpoint.due
             seconds, due, signalled = highest(time.monotonic() - began, wanted, len(signals))
-            pace = max(1, int(batches * min(32, ROUND_SECONDS / max(seconds, 1e-6))))
+            pace = self._next_pace(batches, seconds)
             if signalled and not signals:
                 signals.append(signal.SIGINT)  # Another process was told to stop.
             if show is not None:
@@ -110,6 +112,17 @@ class _Driver:
             if stop:
                 return snapshot, error
             del runs, snapshot
+
+    def _next_pace(self, batches: int, seconds: float) -> int:
+        """Aim at `ROUND_SECONDS` of work, beyond what even an empty round costs."""
+        if self.overhead is None and seconds > ROUND_SECONDS > 0 and batches:
+            began = time.monotonic()
+            self.runner.advance(Plan.empty(), began)
+            _fraction_done(self.job, self.runner, self.position)
+            (self.overhead,) = highest(time.monotonic() - began)
+        overhead = self.overhead or 0
+        growth = max(ROUND_SECONDS, overhead) / max(seconds - overhead, 1e-6)
+        return max(1, int(batches * min(32, growth)))
 
     def _marks(self) -> list[int]:
         """Return the next position at which each hook is due."""

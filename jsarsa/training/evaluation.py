@@ -30,13 +30,13 @@ class Played(NamedTuple):
     cut: np.ndarray
 
 
-def warn_of_cuts(cut: np.ndarray) -> None:
+def warn_of_cuts(cut: np.ndarray, stacklevel: int = 5) -> None:
     if cut.any():
         warnings.warn(
             f"{np.count_nonzero(cut)} of {cut.size} evaluation episodes did not end within "
             f"{cut.max():,} steps and were cut; their returns count only the steps taken",
             RuntimeWarning,
-            3,
+            stacklevel,
         )
 
 

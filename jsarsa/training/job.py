@@ -130,6 +130,6 @@ class Job:
         return make(**per_run) if jax.process_count() == 1 else ClusterRunner(make, **per_run)
 
 
-def check_runs_fit(runs: int, shapes: Run) -> None:
+def check_runs_fit(runs: int, shapes: Run, copies: int = COPIES) -> None:
     advice = "train fewer at a time, as `sweep` does, or keep fewer points of their curves"
-    check_fits(f"{runs:,} runs and their curves", COPIES * runs * bytes_of(shapes), advice)
+    check_fits(f"{runs:,} runs and their curves", copies * runs * bytes_of(shapes), advice)

@@ -56,7 +56,7 @@ def _cpu_lanes(runs: int, loop: Any, state: PyTree) -> int:
     return _parts(runs, _parts(runs, max(1, widest)))
 
 
-def choose_layout(runs: int, loop: Any, state: PyTree) -> Layout:
+def choose_layout(runs: int, loop: Any, run: Any) -> Layout:
     """An accelerator gets one wide block. A CPU gets blocks that suit it, on every core."""
     if jit_is_off():  # One run at a time, so that users' code sees real numbers.
         return Layout(runs, 1, 1, 1, None)
@@ -64,9 +64,10 @@ def choose_layout(runs: int, loop: Any, state: PyTree) -> Layout:
     on_cpu = devices[0].platform == "cpu"
     workers = min(runs, cores()) if on_cpu and len(devices) == 1 else len(devices)
     share = _parts(runs, workers)
-    lanes = _cpu_lanes(share, loop, state) if on_cpu else share
+    lanes = _cpu_lanes(share, loop, run.loop) if on_cpu else share
     blocks = _parts(share, lanes)
     if len(devices) > 1:
         return Layout(1, blocks * workers, lanes, 1, jax.sharding.Mesh(devices, ("runs",)))
-    blocks = _parts(blocks, _parts(blocks, max(1, GROUP_BYTES // (lanes * bytes_of(state)))))
+    # Logs count too: a call copies all that its blocks hold, unless there is just one.
+    blocks = _parts(blocks, _parts(blocks, max(1, GROUP_BYTES // (lanes * bytes_of(run)))))
     return Layout(_parts(runs, blocks * lanes), blocks, lanes, workers, None)

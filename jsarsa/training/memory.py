@@ -6,7 +6,9 @@ from pathlib import Path
 import psutil
 
 COPIES = 3
-"""Runs are held by the programs, read into a snapshot, and made into curves or a file."""
+"""Runs are held by the programs, read into a snapshot, and made into curves or final agents."""
+COPIES_TO_SAVE = 4
+"""A checkpoint needs all of those at once."""
 _SURELY_FITS = 2**26
 
 

@@ -131,7 +131,7 @@ class Result:
         """
         job, agents = self._snapshot.job, self._snapshot.agents
         returns, cut = evaluate(job, agents, key, episodes, greedy=greedy, max_steps=max_steps)
-        warn_of_cuts(cut)
+        warn_of_cuts(cut, stacklevel=3)
         return returns
 
     def policy(self, run: int = 0, *, greedy: bool = True) -> Callable[..., Any]:

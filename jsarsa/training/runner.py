@@ -78,7 +78,7 @@ class CompiledRunner(Runner):
         # JAX's debugging modes belong to this thread, and need its own `jit` to dispatch.
         self.debugging = jit_is_off() or jax.debug_nans.value
         shapes = run_shapes(stacked, recorder, key)
-        self.layout = choose_layout(self.size, loop, shapes.loop)
+        self.layout = choose_layout(self.size, loop, shapes)
         self.shared = jax.device_put((stacked, recorder), self._place(jax.P()))
         self.pool = ThreadPoolExecutor(max(2, self.layout.threads))
         self.setting, mesh = self._split(setting.astype(np.int32)), self.layout.mesh

@@ -66,14 +66,14 @@ class Snapshot:
         states = with_keys(self.stored_agents() if self.stored_agents else states, like)
         runs, setting = len(self.job.seed), self.job.setting.astype(np.int32)
         width = min(runs, max(1, GROUP_BYTES // bytes_of(like)))
-
-        def restarted(first: int) -> Any:
+        finished = jax.tree.map(lambda leaf: np.empty_like(to_numpy(leaf)), states)
+        for first in range(0, runs, width):
             rows = np.minimum(np.arange(first, first + width), runs - 1)
-            part = jax.tree.map(lambda leaf: leaf[rows], states)
-            return jax.tree.map(to_numpy, restart_agents(self.job.stacked, setting[rows], part))
-
-        parts = map(restarted, range(0, runs, width))
-        return with_keys(jax.tree.map(lambda *x: np.concatenate(x)[:runs], *parts), like)
+            part = jax.tree.map(lambda leaf, rows=rows: leaf[rows], states)
+            part = restart_agents(self.job.stacked, setting[rows], part)
+            for whole, leaf in zip(*map(jax.tree.leaves, (finished, part)), strict=True):
+                whole[rows] = to_numpy(leaf)
+        return with_keys(finished, like)
 
     @cached_property
     def diverged(self) -> np.ndarray:
@@ -99,4 +99,4 @@ def warn_of_failures(diverged: np.ndarray, cut: np.ndarray) -> None:
         (cut, "reached max_steps before finishing their episodes, and are marked in `cut`"),
     ):
         if failed.any():
-            warnings.warn(f"{failed.sum()} of {failed.size} runs {problem}", RuntimeWarning, 3)
+            warnings.warn(f"{failed.sum()} of {failed.size} runs {problem}", RuntimeWarning, 5)

@@ -13,7 +13,7 @@ from jsarsa.core.spec import Spec
 
 
 def kept_in_state(maker: Module, weights: PyTree) -> Module | None:
-    """Return the features or model for a state to record, unless every run's copy would be large."""
+    """Return the features or model for a state to record, unless each run's copy is large."""
     own, usual = (sum(map(jnp.size, jax.tree.leaves(tree))) for tree in (maker, weights))
     return jax.tree.map(jnp.asarray, maker) if own <= max(usual, 2**14) else None
 

@@ -74,7 +74,10 @@ policy = "Softmax"
 discount = "averagereward"
 q = { type = "Table", step_size = "VisitCount" }
 [sweep]
-env = [{ type = "from_gymnasium", env = "FrozenLake-v1" }, { type = "from_gymnasium", env = "Taxi-v4" }]
+env = [
+    { type = "from_gymnasium", env = "FrozenLake-v1" },
+    { type = "from_gymnasium", env = "Taxi-v4" },
+]
 """
 
 

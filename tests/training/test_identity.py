@@ -214,6 +214,10 @@ TILES, REWARD = jsarsa.Linear(jsarsa.TileCoding(), 0.1), gymnasium.wrappers.Tran
     [
         [on_host("MountainCar-v0", max_episode_steps=steps) for steps in (50, 200)],
         [on_host(Counted), on_host(partial(Counted, 1)), on_host(Edited)],
+        [
+            on_host(partial(gymnasium.make_vec, "MountainCar-v0", 2, "sync", max_episode_steps=n))
+            for n in (50, 200)
+        ],
         [on_host(Counted()), on_host(Counted(1))],
         [on_host(lambda x=x: REWARD(Counted(), lambda r: r * x)) for x in (1, 2)],
     ],
