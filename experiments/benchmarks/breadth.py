@@ -110,6 +110,8 @@ def sizes() -> None:
             2_000_000,
             num_envs=num_envs,
         )
+    traced = sarsa(credit=jsarsa.Traces())
+    trained_row("Cliff, 2 runs of 32 environments, Traces", traced, CLIFF, 2, 200_000, num_envs=32)
     rng = np.random.default_rng(0)
     many = envs.FiniteMDP(rng.integers(50, size=(50, 100, 1)), 1, rng.normal(size=(50, 100)))
     for name, env, runs in (

@@ -1,6 +1,7 @@
 """A checker for users' environments."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -35,7 +36,7 @@ def check_env(env: Environment, *, episodes: int = 64, steps: int = 256) -> None
         _check_layout(method, timestep, env.spec)
     if (first.mask is None) != (later.mask is None):
         raise ValueError("only one of reset and step gives a mask; give it in both or in neither")
-    walk = jax.jit(jax.vmap(lambda key: random_walk(env, key, steps)))
+    walk = jax.jit(jax.vmap(lambda key: _random_walk(env, key, steps)))
     for method, seen in zip(("reset", "step"), walk(jax.random.split(key, episodes)), strict=True):
         _check_values(method, jax.tree.map(lambda x: np.concatenate(np.asarray(x)), seen), env)
 
@@ -80,26 +81,34 @@ def _check_layout(method: str, timestep: TimeStep, spec: Spec) -> None:
             raise ValueError(f"{method} gives {name} the shape {np.shape(value)}, not {shape}")
 
 
-def random_walk(env: Environment, key: jax.Array, steps: int) -> tuple[TimeStep, TimeStep]:
+def walk_start(env: Environment, key: jax.Array) -> Any:
+    """Return the carry of `random_step` that begins a new episode."""
+    state, first = env.reset(key)
+    return jax.tree.map(jnp.asarray, state), standardized(first, env.spec).mask, jnp.bool(True)
+
+
+def random_step(env: Environment, carry: Any, key: jax.Array) -> tuple[Any, Any]:
+    """Take a random legal action. Also return what a reset and that step show, uncast."""
+
     def as_shown(timestep: TimeStep) -> TimeStep:
         obs = jax.tree.map(lambda _, leaf: jnp.asarray(leaf), env.spec.obs, timestep.obs)
         return standardized(timestep, env.spec)._replace(obs=obs)
 
-    def advance(carry: Any, key: jax.Array) -> Any:
-        state, mask, ended = carry
-        reset_key, action_key, step_key = jax.random.split(key, 3)
-        start, first = env.reset(reset_key)
-        first = as_shown(first)
-        state, mask = select(ended, (start, first.mask), (state, mask))
-        legal = jnp.ones(env.spec.num_actions, bool) if mask is None else mask
-        uniform = jax.random.uniform(action_key, (), jnp.float32)
-        state, shown = env.step(step_key, state, actions.draw(legal.astype(jnp.float32), uniform))
-        shown = as_shown(shown)
-        return (state, shown.mask, shown.terminated | shown.truncated), (first, shown)
+    state, mask, ended = carry
+    reset_key, action_key, step_key = jax.random.split(key, 3)
+    start, first = env.reset(reset_key)
+    first = as_shown(first)
+    state, mask = select(ended, (jax.tree.map(jnp.asarray, start), first.mask), (state, mask))
+    legal = jnp.ones(env.spec.num_actions, bool) if mask is None else mask
+    uniform = jax.random.uniform(action_key, (), jnp.float32)
+    state, shown = env.step(step_key, state, actions.draw(legal.astype(jnp.float32), uniform))
+    shown = as_shown(shown)
+    return (state, shown.mask, shown.terminated | shown.truncated), (first, shown)
 
-    state, first = env.reset(key)
-    carry = (state, standardized(first, env.spec).mask, jnp.bool(True))
-    return jax.lax.scan(advance, carry, jax.random.split(key, steps))[1]
+
+def _random_walk(env: Environment, key: jax.Array, steps: int) -> tuple[TimeStep, TimeStep]:
+    keys = jax.random.split(key, steps)
+    return jax.lax.scan(partial(random_step, env), walk_start(env, key), keys)[1]
 
 
 def _check_values(method: str, seen: TimeStep, env: Environment) -> None:

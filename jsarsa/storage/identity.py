@@ -56,7 +56,7 @@ def data_code(tree: Any) -> Code:
 
 def tried_code(trial: Trial) -> Code:
     with jax.default_matmul_precision("highest"), jax.debug_nans(False), jax.disable_jit(False):
-        answers = samples.condensed(jax.jit(lambda part: trial.run(part))(trial.part))
+        answers = samples.condensed(trial.run(trial.part))
     # Its leaves too, as a class can derive them from anything.
     whole = trial.digest() + data_code(trial.part).digest
     return Code(whole, libraries(), answers)

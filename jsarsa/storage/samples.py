@@ -46,9 +46,9 @@ def condensed(outputs: PyTree) -> list[list[float]]:
 
 
 def agree(first: list[list[float]], second: list[list[float]]) -> bool:
-    """Compare condensed outputs, allowing for the rounding of other compilers and devices."""
-    return list(map(len, first)) == list(map(len, second)) and all(
-        np.allclose(old, new, rtol=1e-3, atol=1e-3 * np.abs(old).mean())
+    """Compare condensed outputs as far as both go, allowing for other compilers' rounding."""
+    return len(first) == len(second) and all(
+        np.allclose(old[:size], new[:size], rtol=1e-3, atol=1e-3 * np.abs(old).mean())
         for old, new in zip(first, second, strict=True)
-        if old
+        if (size := min(len(old), len(new)))
     )

@@ -1,6 +1,7 @@
 """Short, fixed exercises for the parts of a job that bring code of their own."""
 
 import hashlib
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,11 +19,12 @@ from jsarsa.core.settings import is_foreign, walk
 from jsarsa.core.spec import Spec
 from jsarsa.core.traced_code import trace_digest
 from jsarsa.core.types import Transition
-from jsarsa.envs.check import random_walk
+from jsarsa.envs.check import random_step, walk_start
 from jsarsa.storage import samples
 from jsarsa.values.base import Q
 
 STEPS = 12
+PLAY_SECONDS = 0.2
 
 
 class Trial(NamedTuple):
@@ -62,14 +64,37 @@ def trials(agent: Agent, env: Any, num_envs: int) -> Iterator[Trial]:
         about = [name for name in remaining if f"{name}.".startswith(f"{path}.")]
         if isinstance(node, Q) and about:
             remaining = [name for name in remaining if name not in about]
-            yield Trial(about, node, *[partial(_fit, spec)] * 2)
+            yield Trial(about, node, *_run_and_trace(partial(_fit, spec)))
     if remaining:
-        yield Trial(remaining, agent, *[partial(_learn, env.spec, num_envs)] * 2)
+        yield Trial(remaining, agent, *_run_and_trace(partial(_learn, env.spec, num_envs)))
+
+
+def _run_and_trace(function: Callable[[Any], Any]) -> tuple[Any, Any]:
+    return jax.jit(function), function
 
 
 def _play(env: Environment) -> Any:
-    keys = jax.random.split(jax.random.key(0), 32)
-    return jax.lax.map(lambda key: random_walk(env, key, STEPS), keys)
+    """Take short random walks, a step at a time, so that a slow environment takes only a few."""
+
+    @jax.jit
+    def step(env: Environment, carry: Any, number: Any) -> Any:
+        key = jax.random.fold_in(jax.random.key(0), number)
+        carry, seen = random_step(env, (*carry[:2], carry[2] | (number % STEPS == 0)), key)
+        return carry, [_mixed(leaf) for leaf in jax.tree.leaves(seen)]
+
+    env, deadline = jax.device_put(env), None
+    carry = jax.jit(lambda env: walk_start(env, jax.random.key(0)))(env)
+    rows: list[np.ndarray] = []
+    while len(rows) < 32 * STEPS and not (deadline and time.monotonic() > deadline):
+        carry, row = step(env, carry, np.uint32(len(rows)))
+        rows.append(np.array(row))
+        deadline = deadline or time.monotonic() + PLAY_SECONDS
+    return list(np.transpose(rows))
+
+
+def _mixed(array: jax.Array) -> jax.Array:
+    weights = samples.generator().normal(size=array.shape).astype(np.float32)
+    return (array.astype(jnp.float32) * weights).sum()
 
 
 def _one_step(env: Environment) -> Any:
@@ -105,8 +130,8 @@ def _fit(spec: Spec, q: Q) -> Any:
 def _learn(spec: Spec, num_envs: int, agent: Agent) -> Any:
     obs, action = samples.observations(spec, STEPS + 1), _actions(spec, (STEPS + 1,))
     before, after = (jax.tree.map(lambda x, at=at: x[at : at + STEPS], obs) for at in (0, 1))
-    reward, time = samples.generator().normal(size=STEPS).astype(np.float32), np.arange(STEPS)
-    steps = Transition(before, action[:-1], reward, after, action[1:], time == 5, time == 9)
+    reward, when = samples.generator().normal(size=STEPS).astype(np.float32), np.arange(STEPS)
+    steps = Transition(before, action[:-1], reward, after, action[1:], when == 5, when == 9)
 
     def learn(state: Any, step: Transition) -> tuple[Any, Any]:
         batch = jax.tree.map(lambda x: jnp.broadcast_to(x, (num_envs, *x.shape)), step)

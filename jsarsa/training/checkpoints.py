@@ -49,6 +49,10 @@ class Checkpoint:
     def identity(self) -> Identity:
         return identity_of(self.job, self.evaluations)
 
+    def prepare(self) -> Identity:
+        """Work the identity out now, and not when a signal is waiting for the file."""
+        return self.identity
+
     def finished(self) -> Snapshot | None:
         """Return the job's results if it is done. That needs no lock, and no right to write."""
         try:
@@ -75,7 +79,8 @@ class Checkpoint:
                 raise
             if highest(False)[0]:
                 raise ValueError(f"the first process cannot write to {self.path}")
-            self.identity  # noqa: B018  Worked out now, and not when a signal is waiting.
+            if self.job.on_host:  # It makes copies of the environment, so before the job's own.
+                self.prepare()
             yield self._newest()
 
     def _newest(self) -> Snapshot | None:

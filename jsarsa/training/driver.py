@@ -71,6 +71,8 @@ class _Driver:
 
     def run(self, show: Callable[[float], None] | None) -> Snapshot:
         with _closing(self.runner), held_signals(self.checkpoint is not None) as signals:
+            if self.checkpoint is not None:
+                self.checkpoint.prepare()
             snapshot, error = self._rounds(signals, show)
             held = bool(signals)
             if error is not None and not held:
@@ -90,12 +92,13 @@ class _Driver:
             fraction = _fraction_done(job, self.runner, self.position)
             wanted = checkpoint is not None and checkpoint.due
             seconds, due, signalled = highest(time.monotonic() - began, wanted, len(signals))
-            pace = self._next_pace(batches, seconds)
             if signalled and not signals:
                 signals.append(signal.SIGINT)  # Another process was told to stop.
             if show is not None:
                 show(fraction)
             finished, leaving = fraction >= 1, bool(signalled) or error is not None
+            if not (finished or leaving):
+                pace = self._next_pace(batches, seconds)
             called = self._due_hooks(marks, finished)
             if not (finished or due or called or leaving):
                 continue

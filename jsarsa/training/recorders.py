@@ -83,12 +83,12 @@ class WindowTally(NamedTuple):
 class WindowLog(NamedTuple):
     """`sums` holds the open window's `WindowTally` and then its transitions.
 
-    They leave out the segment under way, which has `[num_envs, 6]` in `tally`, and `transitions`.
+    They leave out the segment under way, which is in `tally` and `transitions`.
     """
 
     means: Array
     sums: Sum
-    tally: Array
+    tally: WindowTally
     transitions: Array
     diverged: Array
 
@@ -105,12 +105,12 @@ class WindowRecorder(Recorder):
     def init(self, numpy: Any = jnp) -> WindowLog:
         means = numpy.broadcast_to(self._missing[:, None], (len(WINDOW_CURVES), self.capacity))
         nothing = numpy.zeros(len(WindowTally._fields) + 1, np.float32)
-        tally = numpy.zeros((self.num_envs, len(WindowTally._fields)), np.float32)
+        tally = WindowTally(*[numpy.zeros(self.num_envs, np.float32)] * len(WindowTally._fields))
         count, no = numpy.zeros((), np.int32), numpy.zeros((), bool)
         return WindowLog(means, Sum(nothing, nothing), tally, count, no)
 
     def begin(self, log: WindowLog) -> WindowTally:
-        return WindowTally(*jnp.unstack(log.tally, axis=1))
+        return log.tally
 
     def record(self, tally: WindowTally, step: StepLog) -> WindowTally:
         finished = (
@@ -122,7 +122,7 @@ class WindowRecorder(Recorder):
     def end(
         self, log: WindowLog, tally: WindowTally, transitions: Array, complete: Array
     ) -> WindowLog:
-        log = log._replace(tally=jnp.stack(tally, 1), transitions=log.transitions + transitions)
+        log = log._replace(tally=tally, transitions=log.transitions + transitions)
         totals = _totals(log)
         diverged = log.diverged | ~jnp.isfinite(WindowTally(*totals[:-1]).squared_error)
         open_ = zero_unless(~complete, (log.tally, log.transitions))
@@ -132,10 +132,15 @@ class WindowRecorder(Recorder):
     def close(self, log: WindowLog, point: Array, closes: Array, epsilon: Array) -> WindowLog:
         so_far = log.sums.total + _totals(log)
         returns, lengths, episodes, reward, squared_error, value, steps = so_far
-        counts = jnp.stack([episodes, episodes, steps, steps, steps])
-        means = jnp.stack([returns, lengths, reward, squared_error, value]) / jnp.maximum(counts, 1)
-        row = jnp.stack([*means[:3], jnp.sqrt(means[3]), means[4], epsilon])
-        row = jnp.where(jnp.append(counts > 0, epsilon >= 0), row, self._missing)
+
+        def mean(total: Array, count: Array) -> Array:
+            return total / (jnp.maximum(count, 1) if self.stand_ins else count)
+
+        per_step = mean(reward, steps), jnp.sqrt(mean(squared_error, steps)), mean(value, steps)
+        epsilon = jnp.where(epsilon < 0, self._missing[-1], epsilon)
+        row = jnp.stack([mean(returns, episodes), mean(lengths, episodes), *per_step, epsilon])
+        if self.stand_ins:
+            row = jnp.where(steps > 0, row, self._missing)
         written = jax.lax.dynamic_update_index_in_dim(log.means, row, point, 1)
         return log._replace(means=written, sums=log.sums.cleared(closes))
 
@@ -164,12 +169,13 @@ class WindowRecorder(Recorder):
 
 def _totals(log: WindowLog) -> Array:
     """Return the sums of the segment under way."""
-    return jnp.append(summed(log.tally), log.transitions.astype(jnp.float32))
+    return jnp.append(summed(jnp.stack(log.tally, axis=1)), log.transitions.astype(jnp.float32))
 
 
 def _open_window(logs: Any) -> dict[str, np.ndarray]:
     sums = {"open.total": logs.sums.total, "open.excess": logs.sums.excess}
-    return sums | {"open.tally": logs.tally, "open.transitions": logs.transitions}
+    tally = {f"open.segment.{name}": array for name, array in logs.tally._asdict().items()}
+    return sums | tally | {"open.segment.transitions": logs.transitions}
 
 
 class EpisodeLog(NamedTuple):
