@@ -22,6 +22,10 @@ def folder(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "stored")
 
 
+def recorded_format(folder):
+    return json.loads((folder / "finished/versions.json").read_text())["format"]
+
+
 def assert_close(found, recorded):
     np.testing.assert_allclose(found, np.array(recorded, float), rtol=1e-4, atol=1e-5)
 
@@ -44,7 +48,7 @@ def test_agents_and_checkpoints(folder, name):
             before == np.array(recorded["whole"][curve])[:, : before.shape[1]]
         )
         assert_close(getattr(resumed, curve)[:, : before.shape[1]][known], before[known])
-    if name not in CHANGED_SINCE_FORMAT_1 | {"host"}:
+    if name != "host" and (name not in CHANGED_SINCE_FORMAT_1 or recorded_format(folder) > 1):
         assert_close(resumed.reward_rate, recorded["whole"]["reward_rate"])
     assert np.isfinite(resumed.reward_rate).all()
 
@@ -63,7 +67,7 @@ def test_a_started_job_resumes_and_other_jobs_are_still_refused(folder):
         "tiles-traces-started.npz",
     )
     for more, reason in (
-        ({}, "with a start"),
+        ({}, "start"),
         ({"start": start, "evaluate_every": 9}, "evaluate_every"),
     ):
         with pytest.raises(ValueError, match=f"does not match: .*{reason}"):
