@@ -16,12 +16,12 @@ from jsarsa.core.schedules import ExponentialSchedule, LinearSchedule
 from jsarsa.core.spec import Box, Discrete, Spec
 from jsarsa.core.types import AverageReward, TimeStep, Transition, UpdateInfo
 from jsarsa.exact.solve import expected_return, solve
+from jsarsa.loops.loop import Loop
 from jsarsa.policies import EpsilonGreedy, Fixed, Policy, Softmax
 from jsarsa.storage.saving import load, save
-from jsarsa.training.loop import Loop
-from jsarsa.training.points import random_points
+from jsarsa.studies.points import random_points
+from jsarsa.studies.sweep import sweep
 from jsarsa.training.result import Result
-from jsarsa.training.sweep import sweep
 from jsarsa.training.train import train
 from jsarsa.values.base import Q
 from jsarsa.values.features import Active, FeatureFunction, Features

@@ -9,9 +9,9 @@ import pytest
 
 import jsarsa
 from jsarsa import Loop, envs
-from jsarsa.training import programs
-from jsarsa.training.budget import Budget, Plan
-from jsarsa.training.job import Job
+from jsarsa.execution import programs
+from jsarsa.execution.budget import Budget, Plan
+from jsarsa.execution.job import Job
 from tests.helpers import KEY, corridor, sarsa
 
 AGENTS = {

@@ -6,7 +6,7 @@ import pytest
 
 import jsarsa
 from jsarsa import envs, train
-from jsarsa.training import host, runner
+from jsarsa.execution import host, runner
 from tests.helpers import KEY, Scripted, assert_same_bits, python, sarsa
 from tests.training.test_calls import ENV
 
@@ -30,7 +30,7 @@ import sys, jax; jax.config.update("jax_num_cpu_devices", 3)
 sys.modules["jax.experimental.xla_metadata"] = None
 import jsarsa
 from tests.helpers import KEY, corridor, sarsa
-from jsarsa.training.runner import CompiledRunner
+from jsarsa.execution.runner import CompiledRunner
 read, used = CompiledRunner.read, set()
 def spy(self, select):
     used.update(device.id for device in self.groups[0].log.diverged.devices())

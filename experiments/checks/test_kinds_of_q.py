@@ -18,7 +18,7 @@ from jsarsa import (
     TrueOnline,
 )
 from jsarsa.agents.credit import backward
-from jsarsa.agents.credit.ledger import Ledger
+from jsarsa.values.ledger import Ledger
 from tests.agents.test_identities import QS, assert_close, fractions, history, seeds
 from tests.helpers import KEY, ONE_HOT_KINDS, random_trajectory, sarsa
 

@@ -5,7 +5,7 @@ import pytest
 
 import jsarsa
 from jsarsa import envs, train
-from jsarsa.training import driver
+from jsarsa.execution import driver
 from tests.helpers import KEY, assert_same_bits, python, sarsa
 from tests.training.test_train import first_runs
 

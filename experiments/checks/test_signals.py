@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from jsarsa import envs, train
-from jsarsa.training.runner import CompiledRunner
+from jsarsa.execution.runner import CompiledRunner
 from tests.helpers import KEY, ROOT, Scripted, sarsa
 
 

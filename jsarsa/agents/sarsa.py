@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.hints import stored
 from jsarsa.agents.base import Agent, Draw, Size, as_mask, check_one_run, for_each_run
 from jsarsa.agents.credit.base import Credit, OneStep, Step
 from jsarsa.agents.targets import Outlook, Sampled, Target
@@ -13,7 +14,6 @@ from jsarsa.core import actions
 from jsarsa.core.arithmetic import Sum, times
 from jsarsa.core.batching import each, mean_of_valid, or_true, select, some
 from jsarsa.core.checks import check_count, check_type
-from jsarsa.core.compiler import stored
 from jsarsa.core.fields import flag, number, part
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.random import as_key, key_words

@@ -7,8 +7,8 @@ import numpy as np
 
 from jsarsa.agents.credit.backward import TraceMemory, paid_up
 from jsarsa.agents.credit.lambda_return import Rollout
-from jsarsa.agents.credit.ledger import Ledger
 from jsarsa.agents.sarsa import Estimator
+from jsarsa.values.ledger import Ledger
 
 
 def _is_estimator(node: Any) -> bool:

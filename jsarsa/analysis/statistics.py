@@ -11,8 +11,8 @@ from scipy import special
 from jsarsa.agents.base import Agent
 from jsarsa.core.checks import check_number
 from jsarsa.core.names import suggestion
-from jsarsa.training.points import Settings, expand
-from jsarsa.training.sweep import sweep
+from jsarsa.studies.points import Settings, expand
+from jsarsa.studies.sweep import sweep
 
 TIME_AXES = ("episode", "step")
 _TRIMMED = {"mean": 0.0, "iqm": 0.25}

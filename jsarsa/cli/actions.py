@@ -18,9 +18,9 @@ from jsarsa.cli.sources import override, read_source
 from jsarsa.cli.study import Study
 from jsarsa.cli.summary import summary
 from jsarsa.cli.text import printable, say
+from jsarsa.execution.cluster import wait_for_all
 from jsarsa.storage.files import replacing
 from jsarsa.storage.saving import load
-from jsarsa.training.cluster import wait_for_all
 
 GRID_TYPES = ("GridWorld", "CliffWalking", "WindyGridWorld")
 

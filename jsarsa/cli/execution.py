@@ -15,17 +15,17 @@ from jsarsa.core.types import AverageReward
 from jsarsa.envs.finite import Finite
 from jsarsa.envs.grids import GridWorld
 from jsarsa.exact.solve import expected_return, solve
+from jsarsa.execution.budget import Budget
+from jsarsa.execution.checkpoints import Checkpoint
+from jsarsa.execution.job import Job, make_loop
 from jsarsa.policies import EpsilonGreedy
 from jsarsa.storage.saving import load, save
-from jsarsa.training.budget import Budget
-from jsarsa.training.checkpoints import Checkpoint
+from jsarsa.studies.paths import at_point
+from jsarsa.studies.points import expand
+from jsarsa.studies.sweep import sweep
+from jsarsa.studies.sweep_plan import SweepPlan, part_file
 from jsarsa.training.evaluation import evaluation_columns, warn_of_cuts
-from jsarsa.training.job import Job, make_loop
-from jsarsa.training.paths import at_point
-from jsarsa.training.points import expand
 from jsarsa.training.result import Result
-from jsarsa.training.sweep import sweep
-from jsarsa.training.sweep_plan import SweepPlan, part_file
 from jsarsa.training.train import train
 
 MAX_SOLVED_STATES = 100_000

@@ -15,9 +15,9 @@ from jsarsa.core.names import matching
 from jsarsa.core.text import read_text
 from jsarsa.envs.grids import GridWorld
 from jsarsa.envs.maps import MAX_MAP_CHARACTERS
-from jsarsa.training.job import make_budget, make_loop
-from jsarsa.training.paths import at_point
-from jsarsa.training.points import expand
+from jsarsa.execution.job import make_budget, make_loop
+from jsarsa.studies.paths import at_point
+from jsarsa.studies.points import expand
 
 SECTIONS = ("description", "seed", "env", "agent", "train", "sweep")
 TRAIN_OPTIONS = (

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.hints import stored
 from jsarsa.core.arithmetic import or_nan, times
-from jsarsa.core.compiler import stored
 from jsarsa.core.random import scrambled
 from jsarsa.core.spec import in_range
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jsarsa.core.compiler import stored
+from jsarsa._xla.hints import stored
 
 _ADDED_AT_ONCE = 8
 _SMALLEST = 2.0**-126

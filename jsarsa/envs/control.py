@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.trigonometry import cos, sin
 from jsarsa.core.fields import choice, number
 from jsarsa.core.module import Number
 from jsarsa.core.spec import Box, Spec
-from jsarsa.core.trigonometry import cos, sin
 from jsarsa.envs.task import Task, time_limit
 
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.indexing import clamped, take
 from jsarsa.core.actions import UNROLL_UP_TO
-from jsarsa.core.indexing import clamped, take
 from jsarsa.core.module import derived
 from jsarsa.core.random import word
 from jsarsa.core.spec import Discrete, Spec, check_size

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jsarsa._xla.digests import trace_digest
 from jsarsa.agents.base import Agent
 from jsarsa.agents.normalized import Normalized
 from jsarsa.core.batching import each
@@ -17,7 +18,6 @@ from jsarsa.core.environment import Environment
 from jsarsa.core.schedules import at_time, clock_for
 from jsarsa.core.settings import is_foreign, walk
 from jsarsa.core.spec import Spec
-from jsarsa.core.traced_code import trace_digest
 from jsarsa.core.types import Transition
 from jsarsa.envs.check import random_step, walk_start
 from jsarsa.storage import samples

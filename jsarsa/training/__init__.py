@@ -1,1 +1,1 @@
-"""Loops, and the drivers that run them at scale."""
+"""`train`, and what it returns."""

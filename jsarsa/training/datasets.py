@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jsarsa.training.budget import Budget
+from jsarsa.execution.budget import Budget
 
 if TYPE_CHECKING:
     import xarray

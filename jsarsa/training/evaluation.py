@@ -9,13 +9,13 @@ from jax import Array
 
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count
-from jsarsa.training.budget import Budget
-from jsarsa.training.driver import Hook, execute
-from jsarsa.training.host import HostLoop
-from jsarsa.training.job import Job, episode_allowance
-from jsarsa.training.loop import LimitedLoop
-from jsarsa.training.placement import outside_any_mesh, own_key
-from jsarsa.training.snapshot import Evaluation, Snapshot
+from jsarsa.execution.budget import Budget
+from jsarsa.execution.driver import Hook, execute
+from jsarsa.execution.host import HostLoop
+from jsarsa.execution.job import Job, episode_allowance
+from jsarsa.execution.placement import outside_any_mesh, own_key
+from jsarsa.execution.snapshot import Evaluation, Snapshot
+from jsarsa.loops.loop import LimitedLoop
 from jsarsa.values.linear import has_remainders
 
 WIDTH = 10

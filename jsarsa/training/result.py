@@ -8,18 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jsarsa._xla.backend import chosen_device
 from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count, check_key
-from jsarsa.core.compiler import chosen_device
 from jsarsa.core.module import PyTree
 from jsarsa.core.settings import has_foreign_code
 from jsarsa.core.spec import check_size
 from jsarsa.core.traced_code import jit_as_it_is_now
+from jsarsa.execution.memory import check_fits
+from jsarsa.execution.snapshot import Snapshot
 from jsarsa.training.datasets import dataset
 from jsarsa.training.evaluation import evaluate, warn_of_cuts
-from jsarsa.training.memory import check_fits
-from jsarsa.training.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import xarray

@@ -10,15 +10,15 @@ import numpy as np
 from jsarsa.agents.base import Agent
 from jsarsa.core.checks import check_count, check_number
 from jsarsa.core.names import suggesting_keywords
-from jsarsa.training.checkpoints import Checkpoint
-from jsarsa.training.driver import Hook, execute
+from jsarsa.execution.checkpoints import Checkpoint
+from jsarsa.execution.driver import Hook, execute
+from jsarsa.execution.job import MAX_RUNS, Job, make_budget, make_loop
+from jsarsa.execution.placement import outside_any_mesh, own_key
+from jsarsa.execution.snapshot import warn_of_failures
+from jsarsa.execution.starts import continuing, from_agents
 from jsarsa.training.evaluation import evaluation_hook, warn_of_cuts
-from jsarsa.training.job import MAX_RUNS, Job, make_budget, make_loop
-from jsarsa.training.placement import outside_any_mesh, own_key
 from jsarsa.training.progress import progress_bar
 from jsarsa.training.result import Result
-from jsarsa.training.snapshot import warn_of_failures
-from jsarsa.training.starts import continuing, from_agents
 from jsarsa.values.linear import has_remainders
 
 

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.hints import in_turn, stored
+from jsarsa._xla.indexing import clamped, put, take
 from jsarsa.core.arithmetic import or_nan, times
 from jsarsa.core.batching import both, each, zero_unless
 from jsarsa.core.checks import LARGEST_FLOAT
-from jsarsa.core.compiler import in_turn, stored
 from jsarsa.core.fields import Varying, checked, number, part
-from jsarsa.core.indexing import clamped, put, take
 from jsarsa.core.module import Module, Number, PyTree, derived
 from jsarsa.core.spec import Spec, check_size, in_range, observations_are_trusted
 from jsarsa.values.base import Q, kept_in_state

@@ -8,8 +8,8 @@ from typing import Any
 
 from jax import Array
 
-from jsarsa.core.compiler import after, in_turn, stored
-from jsarsa.core.indexing import put, take
+from jsarsa._xla.hints import after, in_turn, stored
+from jsarsa._xla.indexing import put, take
 
 
 def _carried(weights: Array, remainder: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa.core.compiler import stored
+from jsarsa._xla.hints import stored
 from jsarsa.core.fields import count, counts
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import scrambled

@@ -10,8 +10,8 @@ import tomli_w
 from jsarsa.cli.sources import override, presets, read_source
 from jsarsa.cli.study import Study
 from jsarsa.storage.description import describe
-from jsarsa.training.paths import at_point
-from jsarsa.training.points import expand
+from jsarsa.studies.paths import at_point
+from jsarsa.studies.points import expand
 
 FILE = """[env]
 type = "CliffWalking"

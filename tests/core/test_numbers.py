@@ -6,10 +6,11 @@ import pytest
 from scipy import stats
 
 import jsarsa
-from jsarsa.core import trigonometry
+from jsarsa._xla import trigonometry
+from jsarsa._xla.indexing import put, take
+from jsarsa._xla.keys import threefry
 from jsarsa.core.arithmetic import Sum
-from jsarsa.core.indexing import put, take
-from jsarsa.core.random import Stream, as_key, shuffled, threefry
+from jsarsa.core.random import Stream, as_key, shuffled
 from tests.helpers import KEY
 
 

@@ -17,7 +17,7 @@ import jsarsa
 from jsarsa import envs, train
 from jsarsa.core.settings import walk
 from jsarsa.storage import identity
-from jsarsa.training.paths import changed
+from jsarsa.studies.paths import changed
 from tests.helpers import KEY, Scripted, assert_same_bits, bandit, corridor, sarsa
 
 pytestmark = pytest.mark.usefixtures("lenient")

@@ -6,7 +6,7 @@ import pytest
 
 import jsarsa
 from jsarsa import envs, train
-from jsarsa.training import driver, memory
+from jsarsa.execution import driver, memory
 from tests.helpers import KEY, Scripted, assert_same_bits, corridor, sarsa
 
 

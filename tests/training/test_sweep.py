@@ -4,7 +4,7 @@ import pytest
 
 import jsarsa
 from jsarsa import envs, sweep, train
-from jsarsa.training import sweep_plan
+from jsarsa.studies import sweep_plan
 from tests.helpers import KEY, assert_same_bits, sarsa
 
 CLIFF = envs.CliffWalking()

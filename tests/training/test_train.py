@@ -8,8 +8,8 @@ import pytest
 
 import jsarsa
 from jsarsa import envs, train
-from jsarsa.training import driver
-from jsarsa.training.budget import Budget
+from jsarsa.execution import driver
+from jsarsa.execution.budget import Budget
 from tests.helpers import KEY, ROOT, assert_same_bits, corridor, sarsa
 
 CLIFF = envs.CliffWalking()

@@ -6,10 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.credit import ledger
+from jsarsa._xla.hints import stored
+from jsarsa._xla.indexing import clamped, take
 from jsarsa.agents.credit.base import Credit, Step
-from jsarsa.agents.credit.ledger import Effect, Ledger
-from jsarsa.agents.credit.sharing import shares
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import (
@@ -23,14 +22,15 @@ from jsarsa.core.batching import (
     zero_unless,
     zeros,
 )
-from jsarsa.core.compiler import stored
 from jsarsa.core.fields import number
-from jsarsa.core.indexing import clamped, take
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Spec, check_size
+from jsarsa.values import ledger
 from jsarsa.values.base import Q
+from jsarsa.values.ledger import Effect, Ledger
 from jsarsa.values.linear import Linear
 from jsarsa.values.remainders import carried, finest, with_finest
+from jsarsa.values.sharing import shares
 
 LEDGER_COST = 16
 """What a feature costs in a `Ledger`, in features of a dense trace."""

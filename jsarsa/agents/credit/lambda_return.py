@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.hints import after
 from jsarsa.agents.credit.base import Credit, Step, learn_returns
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import each, or_true, select, some, when, zeros
-from jsarsa.core.compiler import after
 from jsarsa.core.fields import count, number
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.random import as_key, key_words, shuffled

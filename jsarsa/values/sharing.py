@@ -15,10 +15,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.hints import stored
 from jsarsa.agents.credit.base import Step
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import each
-from jsarsa.core.compiler import stored
 from jsarsa.values.linear import count_hits
 
 

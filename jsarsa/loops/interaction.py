@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.backend import on_cpu
 from jsarsa.agents.base import Agent, Draw
 from jsarsa.core.arithmetic import Sum
 from jsarsa.core.batching import each, select, when, zero_unless
-from jsarsa.core.compiler import on_cpu
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import Words, as_key
 from jsarsa.core.types import TimeStep, Transition
-from jsarsa.training.faults import Fault
+from jsarsa.loops.faults import Fault
 
 
 class Episode(NamedTuple):

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from jsarsa.core.arrays import with_keys
+from jsarsa.execution.job import Job
+from jsarsa.loops.loop import LoopState
 from jsarsa.storage.basis import check_same_basis
 from jsarsa.storage.description import describe, difference, refuse
 from jsarsa.storage.layout import SPARE, UNDER_WAY, Part, parts_of
 from jsarsa.storage.packing import packed, unpacked
 from jsarsa.storage.saving import packed_agent, stored_runs
-from jsarsa.training.job import Job
-from jsarsa.training.loop import LoopState
 
 
 def loop_parts(state: LoopState) -> list[Part]:

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jsarsa.training.budget import Plan
-from jsarsa.training.programs import Run
-from jsarsa.training.runner import Advance, Runner
+from jsarsa.execution.budget import Plan
+from jsarsa.execution.programs import Run
+from jsarsa.execution.runner import Advance, Runner
 
 
 def _gather(tree: Any) -> Any:

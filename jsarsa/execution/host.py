@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.hints import after
+from jsarsa._xla.options import known, step_options
 from jsarsa.agents.base import Agent
 from jsarsa.core.arrays import to_numpy, with_keys
 from jsarsa.core.batching import both, drop_axis, each, when, zeros
-from jsarsa.core.compiler import after
 from jsarsa.core.environment import standardized
 from jsarsa.core.fields import count, part
 from jsarsa.core.host_environment import HostEnvironment, HostStep
@@ -22,18 +23,17 @@ from jsarsa.core.module import Module, static
 from jsarsa.core.random import Stream
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import TimeStep
-from jsarsa.training.budget import Plan, segment_length
-from jsarsa.training.faults import Fault, fault_in
-from jsarsa.training.interaction import Episode, absorb, choose
-from jsarsa.training.layout import cores
-from jsarsa.training.loop import Draws, LoopState
-from jsarsa.training.options import known, step_options
-from jsarsa.training.packing import Packing, as_bytes
-from jsarsa.training.programs import Run, current_epsilon, start_run
-from jsarsa.training.recorders import Recorder
-from jsarsa.training.runner import Advance, Runner, run_shapes
-from jsarsa.training.signals import interruptible
-from jsarsa.training.stacking import StackedLoops
+from jsarsa.execution.budget import Plan, segment_length
+from jsarsa.execution.layout import cores
+from jsarsa.execution.packing import Packing, as_bytes
+from jsarsa.execution.programs import Run, current_epsilon, start_run
+from jsarsa.execution.recorders import Recorder
+from jsarsa.execution.runner import Advance, Runner, run_shapes
+from jsarsa.execution.signals import interruptible
+from jsarsa.execution.stacking import StackedLoops
+from jsarsa.loops.faults import Fault, fault_in
+from jsarsa.loops.interaction import Episode, absorb, choose
+from jsarsa.loops.loop import Draws, LoopState
 
 POLLS = 1000 if cores() > 1 else 0
 

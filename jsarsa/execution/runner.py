@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jsarsa._xla.backend import jit_is_off, on_cpu
+from jsarsa._xla.options import START, compiled, step_options
 from jsarsa.core.arrays import to_numpy, with_keys
-from jsarsa.core.compiler import jit_is_off, on_cpu
 from jsarsa.core.module import PyTree
-from jsarsa.training.budget import Plan
-from jsarsa.training.layout import choose_layout
-from jsarsa.training.memory import check_fits
-from jsarsa.training.options import START, compiled, step_options
-from jsarsa.training.placement import named_devices
-from jsarsa.training.programs import Run, advance_group, start_group, start_run
-from jsarsa.training.recorders import Recorder
-from jsarsa.training.signals import Interrupted, interruptible
-from jsarsa.training.stacking import StackedLoops
+from jsarsa.execution.budget import Plan
+from jsarsa.execution.layout import choose_layout
+from jsarsa.execution.memory import check_fits
+from jsarsa.execution.placement import named_devices
+from jsarsa.execution.programs import Run, advance_group, start_group, start_run
+from jsarsa.execution.recorders import Recorder
+from jsarsa.execution.signals import Interrupted, interruptible
+from jsarsa.execution.stacking import StackedLoops
 
 
 class Advance(NamedTuple):

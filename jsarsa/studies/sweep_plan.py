@@ -11,16 +11,16 @@ import numpy as np
 
 from jsarsa.agents.base import Agent
 from jsarsa.core.checks import check_count
+from jsarsa.execution.budget import Budget
+from jsarsa.execution.job import MAX_RUNS, Job, make_budget, make_loop
+from jsarsa.execution.layout import bytes_of
+from jsarsa.execution.memory import check_fits
+from jsarsa.execution.placement import own_key
+from jsarsa.execution.recorders import WINDOW_CURVES
 from jsarsa.storage import archive
-from jsarsa.training.budget import Budget
+from jsarsa.studies.paths import at_point
+from jsarsa.studies.points import Settings, labelled_points
 from jsarsa.training.datasets import dataset
-from jsarsa.training.job import MAX_RUNS, Job, make_budget, make_loop
-from jsarsa.training.layout import bytes_of
-from jsarsa.training.memory import check_fits
-from jsarsa.training.paths import at_point
-from jsarsa.training.placement import own_key
-from jsarsa.training.points import Settings, labelled_points
-from jsarsa.training.recorders import WINDOW_CURVES
 from jsarsa.values.linear import needs_remainders
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.hints import stored
+from jsarsa._xla.indexing import put, take
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import select
-from jsarsa.core.compiler import stored
-from jsarsa.core.indexing import put, take
 
 BLOCK_BITS = 4
 BLOCK = 2**BLOCK_BITS

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from jsarsa.core.compiler import WHOLE_LOOPS, on_cpu
+from jsarsa._xla.backend import WHOLE_LOOPS, on_cpu
 
 START = {"xla_backend_optimization_level": 1}
 """For a program that runs once: compiling it well would cost more than it saves."""

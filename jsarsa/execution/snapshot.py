@@ -10,12 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jsarsa._xla.lanes import GROUP_BYTES
 from jsarsa.agents.settling import holds_back
 from jsarsa.core.arrays import to_numpy, with_keys
+from jsarsa.execution.job import Job
+from jsarsa.execution.layout import bytes_of
+from jsarsa.execution.programs import Run, restart_agents
 from jsarsa.storage.layout import LEARNED, parts_of
-from jsarsa.training.job import Job
-from jsarsa.training.layout import GROUP_BYTES, bytes_of
-from jsarsa.training.programs import Run, restart_agents
 
 
 class Evaluation(NamedTuple):

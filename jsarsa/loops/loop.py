@@ -18,8 +18,8 @@ from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Stream, Words, as_key
 from jsarsa.core.spec import trusting_observations
 from jsarsa.core.types import TimeStep
-from jsarsa.training.faults import fault_in
-from jsarsa.training.interaction import Episode, StepLog, absorb, act, choose
+from jsarsa.loops.faults import fault_in
+from jsarsa.loops.interaction import Episode, StepLog, absorb, act, choose
 
 T = TypeVar("T")
 Shown = tuple[PyTree, TimeStep, Any]

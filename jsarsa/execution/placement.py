@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 
+from jsarsa._xla.backend import chosen_device
 from jsarsa.core.arrays import to_numpy, with_keys
 from jsarsa.core.checks import check_key
-from jsarsa.core.compiler import chosen_device
 
 _from_mesh: ContextVar[list[Any] | None] = ContextVar("from_mesh", default=None)
 

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.indexing import put
 from jsarsa.core.arithmetic import Sum, summed, times
 from jsarsa.core.batching import select, zero_unless
-from jsarsa.core.indexing import put
 from jsarsa.core.module import Module, static
-from jsarsa.training.interaction import StepLog
+from jsarsa.loops.interaction import StepLog
 
 WINDOW_CURVES = ("returns", "lengths", "reward_rate", "td_error", "mean_q", "epsilon")
 _STAND_INS = np.array([0, 0, 0, -1, 0, -1], np.float32)

@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jsarsa.core.compiler import KERNEL_BYTES, WHOLE_LOOPS, jit_is_off
+from jsarsa._xla.backend import jit_is_off
+from jsarsa._xla.lanes import GROUP_BYTES, cpu_lanes
 from jsarsa.core.module import PyTree
-from jsarsa.training.placement import named_devices
-
-GROUP_BYTES = 2**23
-"""The state that one CPU call works through."""
+from jsarsa.execution.placement import named_devices
 
 
 class Layout(NamedTuple):
@@ -39,23 +37,6 @@ def bytes_of(tree: PyTree) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def _cpu_lanes(runs: int, loop: Any, state: PyTree) -> int:
-    """Return how many runs to vectorize on one core, given the shapes of one run's state."""
-    size, largest, num_envs = (
-        bytes_of(state),
-        max(map(bytes_of, jax.tree.leaves(state))),
-        loop.num_envs,
-    )
-    sparse = loop.agent.sparse and num_envs < 8
-    if WHOLE_LOOPS and (sparse or largest < KERNEL_BYTES):
-        # In one kernel, narrow blocks cost nothing extra; whole vectors are much the fastest.
-        room = 16 * GROUP_BYTES if sparse else KERNEL_BYTES
-        return next((n for n in (16, 8) if n * size < room and 2 * runs > n), 1)
-    # Each operation is then a call of its own, which wide blocks share.
-    widest = min(256 // num_envs, 16 * GROUP_BYTES // size) if num_envs < 128 else 1
-    return _parts(runs, _parts(runs, max(1, widest)))
-
-
 def choose_layout(runs: int, loop: Any, run: Any) -> Layout:
     """An accelerator gets one wide block. A CPU gets blocks that suit it, on every core."""
     if jit_is_off():  # One run at a time, so that users' code sees real numbers.
@@ -64,7 +45,8 @@ def choose_layout(runs: int, loop: Any, run: Any) -> Layout:
     on_cpu = devices[0].platform == "cpu"
     workers = min(runs, cores()) if on_cpu and len(devices) == 1 else len(devices)
     share = _parts(runs, workers)
-    lanes = _cpu_lanes(share, loop, run.loop) if on_cpu else share
+    sizes = list(map(bytes_of, jax.tree.leaves(run.loop)))
+    lanes = cpu_lanes(share, sizes, loop.num_envs, sparse=loop.agent.sparse) if on_cpu else share
     blocks = _parts(share, lanes)
     if len(devices) > 1:
         return Layout(1, blocks * workers, lanes, 1, jax.sharding.Mesh(devices, ("runs",)))

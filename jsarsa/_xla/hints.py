@@ -7,11 +7,13 @@ pairs.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jsarsa._xla.backend import KERNEL_BYTES, WHOLE_LOOPS, on_cpu
 
 try:
     from jax.experimental.xla_metadata import set_xla_metadata
@@ -19,23 +21,6 @@ except ImportError:  # It is experimental, and losing it costs speed only.
     set_xla_metadata = None  # type: ignore[assignment, misc, unused-ignore]
 
 T = TypeVar("T")
-
-WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
-KERNEL_BYTES = 2**18
-
-
-def chosen_device() -> Any:
-    """Return the device of an enclosing `jax.default_device`, or None."""
-    chosen = jax.default_device.value
-    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str) else chosen
-
-
-def jit_is_off() -> bool:
-    return jax.config.jax_disable_jit  # type: ignore[attr-defined]
-
-
-def on_cpu() -> bool:
-    return (chosen_device() or jax.local_devices()[0]).platform == "cpu"
 
 
 def stored(array: T) -> T:

@@ -12,18 +12,18 @@ from typing import Any
 import jax
 
 from jsarsa.agents.settling import with_ledgers_paid
+from jsarsa.execution.cluster import highest, wait_for_all
+from jsarsa.execution.identities import described_loops, identity_of
+from jsarsa.execution.job import Job, check_runs_fit
+from jsarsa.execution.memory import COPIES_TO_SAVE
+from jsarsa.execution.programs import Run
+from jsarsa.execution.snapshot import Evaluation, Snapshot
+from jsarsa.execution.starts import loop_parts
 from jsarsa.storage import archive
 from jsarsa.storage.archive import Contents
 from jsarsa.storage.files import locked, remove_drafts
 from jsarsa.storage.identity import Identity
 from jsarsa.storage.packing import packed, unpacked
-from jsarsa.training.cluster import highest, wait_for_all
-from jsarsa.training.identities import described_loops, identity_of
-from jsarsa.training.job import Job, check_runs_fit
-from jsarsa.training.memory import COPIES_TO_SAVE
-from jsarsa.training.programs import Run
-from jsarsa.training.snapshot import Evaluation, Snapshot
-from jsarsa.training.starts import loop_parts
 
 
 class Checkpoint:

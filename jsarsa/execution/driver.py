@@ -11,15 +11,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jsarsa.training.budget import Plan
-from jsarsa.training.checkpoints import Checkpoint
-from jsarsa.training.cluster import highest
-from jsarsa.training.faults import INFINITE
-from jsarsa.training.job import Job
-from jsarsa.training.layout import bytes_of
-from jsarsa.training.runner import Runner
-from jsarsa.training.signals import held_signals, interruptible
-from jsarsa.training.snapshot import Snapshot
+from jsarsa.execution.budget import Plan
+from jsarsa.execution.checkpoints import Checkpoint
+from jsarsa.execution.cluster import highest
+from jsarsa.execution.job import Job
+from jsarsa.execution.layout import bytes_of
+from jsarsa.execution.runner import Runner
+from jsarsa.execution.signals import held_signals, interruptible
+from jsarsa.execution.snapshot import Snapshot
+from jsarsa.loops.faults import INFINITE
 
 ROUND_SECONDS = 0.25
 

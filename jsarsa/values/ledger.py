@@ -13,11 +13,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.credit.page import Page, Units
+from jsarsa._xla.hints import in_turn, stored
+from jsarsa._xla.indexing import put, take
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import select, when
-from jsarsa.core.compiler import in_turn, stored
-from jsarsa.core.indexing import put, take
+from jsarsa.values.page import Page, Units
 
 
 class Rows(NamedTuple):

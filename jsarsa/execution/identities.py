@@ -3,10 +3,10 @@
 from typing import Any
 
 from jsarsa.core.arrays import dotted
+from jsarsa.execution.job import Job
 from jsarsa.storage.description import describe
 from jsarsa.storage.identity import Identity, data_code, python_code, tried_code
 from jsarsa.storage.saving import packed_agent
-from jsarsa.training.job import Job
 
 
 def described_loops(job: Job) -> Any:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jsarsa.core.checks import check_count
-from jsarsa.training.recorders import EpisodeRecorder, Recorder, WindowRecorder
+from jsarsa.execution.recorders import EpisodeRecorder, Recorder, WindowRecorder
 
 DEFAULT_POINTS = 100
 MAX_POINTS = 10**8

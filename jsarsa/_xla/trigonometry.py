@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.core.compiler import stored
+from jsarsa._xla.hints import stored
 
 _SHORT_PI = 3.140625
 """So few bits that its multiples are exact."""

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.hints import stored
 from jsarsa.core.batching import add_axis, drop_axis, each, in_any_run
-from jsarsa.core.compiler import stored
 from jsarsa.core.random import as_key, key_words
-from jsarsa.training.budget import Plan, segment_length
-from jsarsa.training.loop import LoopState, fold
-from jsarsa.training.recorders import Recorder
-from jsarsa.training.stacking import StackedLoops
+from jsarsa.execution.budget import Plan, segment_length
+from jsarsa.execution.recorders import Recorder
+from jsarsa.execution.stacking import StackedLoops
+from jsarsa.loops.loop import LoopState, fold
 from jsarsa.values.linear import with_remainders
 
 

@@ -9,15 +9,15 @@ import numpy as np
 from jsarsa.agents.base import Agent
 from jsarsa.core.checks import check_count, check_number
 from jsarsa.core.names import suggesting_keywords
-from jsarsa.training.checkpoints import Checkpoint
-from jsarsa.training.driver import execute
+from jsarsa.execution.checkpoints import Checkpoint
+from jsarsa.execution.driver import execute
+from jsarsa.execution.job import Job
+from jsarsa.execution.placement import outside_any_mesh
+from jsarsa.execution.snapshot import warn_of_failures
+from jsarsa.studies.points import Settings
+from jsarsa.studies.sweep_plan import SweepPlan, part_file
 from jsarsa.training.evaluation import evaluation_columns, warn_of_cuts
-from jsarsa.training.job import Job
-from jsarsa.training.placement import outside_any_mesh
-from jsarsa.training.points import Settings
 from jsarsa.training.progress import progress_bar
-from jsarsa.training.snapshot import warn_of_failures
-from jsarsa.training.sweep_plan import SweepPlan, part_file
 
 if TYPE_CHECKING:
     import xarray

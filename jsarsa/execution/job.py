@@ -13,16 +13,16 @@ from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.environment import require_compiled
 from jsarsa.core.host_environment import HostEnvironment
+from jsarsa.execution.budget import Budget
+from jsarsa.execution.cluster import ClusterRunner
+from jsarsa.execution.host import HostLoop, HostRunner
+from jsarsa.execution.layout import bytes_of
+from jsarsa.execution.memory import COPIES, check_fits
+from jsarsa.execution.programs import Run, start_run
+from jsarsa.execution.runner import CompiledRunner, Runner, run_shapes
+from jsarsa.execution.stacking import StackedLoops, stack_loops
+from jsarsa.loops.loop import Loop
 from jsarsa.storage.trials import Trial, trials
-from jsarsa.training.budget import Budget
-from jsarsa.training.cluster import ClusterRunner
-from jsarsa.training.host import HostLoop, HostRunner
-from jsarsa.training.layout import bytes_of
-from jsarsa.training.loop import Loop
-from jsarsa.training.memory import COPIES, check_fits
-from jsarsa.training.programs import Run, start_run
-from jsarsa.training.runner import CompiledRunner, Runner, run_shapes
-from jsarsa.training.stacking import StackedLoops, stack_loops
 from jsarsa.values.linear import needs_remainders
 
 MAX_RUNS = 10**8

@@ -1,0 +1,19 @@
+"""How many runs to vectorize on one core of a CPU."""
+
+from jsarsa._xla.backend import KERNEL_BYTES, WHOLE_LOOPS
+
+GROUP_BYTES = 2**23
+"""The state that one CPU call works through."""
+
+
+def cpu_lanes(runs: int, array_bytes: list[int], num_envs: int, *, sparse: bool) -> int:
+    """`array_bytes` holds the size of each array of one run."""
+    size, sparse = sum(array_bytes), sparse and num_envs < 8
+    if WHOLE_LOOPS and (sparse or max(array_bytes) < KERNEL_BYTES):
+        # In one kernel, narrow blocks cost nothing extra; whole vectors are much the fastest.
+        room = 16 * GROUP_BYTES if sparse else KERNEL_BYTES
+        return next((n for n in (16, 8) if n * size < room and 2 * runs > n), 1)
+    # Each operation is then a call of its own, which wide blocks share.
+    widest = min(256 // num_envs, 16 * GROUP_BYTES // size) if num_envs < 128 else 1
+    blocks = -(-runs // max(1, widest))
+    return -(-runs // blocks)

@@ -1,0 +1,1 @@
+"""Running loops at scale: on cores, devices and hosts, with curves and checkpoints."""

@@ -1,0 +1,1 @@
+"""The one loop of acting and learning, and evaluation, as pure functions."""
