@@ -1,22 +1,27 @@
 """Sarsa in JAX: functional and vectorized."""
 
 from jsarsa import envs
-from jsarsa.agents.actor_critic import ActorCritic
+from jsarsa.agents.actor_critic import ActorCritic, ActorCriticState
 from jsarsa.agents.base import Agent
-from jsarsa.agents.credit.base import Credit, OneStep, Step
+from jsarsa.agents.credit.base import Credit, OneStep
 from jsarsa.agents.credit.lambda_return import LambdaReturn
 from jsarsa.agents.credit.n_step import NStep
 from jsarsa.agents.credit.traces import Traces, TrueOnline
-from jsarsa.agents.normalized import Normalized
-from jsarsa.agents.replay import Replay, replay
-from jsarsa.agents.sarsa import Sarsa
+from jsarsa.agents.normalized import Normalized, NormalizedState
+from jsarsa.agents.pooled import Pooled
+from jsarsa.agents.replay import Change, Replay, replay
+from jsarsa.agents.sarsa import Sarsa, SarsaState
 from jsarsa.agents.targets import Expected, Greedy, Outlook, Sampled, Sigma, Target
+from jsarsa.agents.td import Step
+from jsarsa.agents.wrapper import Wrapper
 from jsarsa.core.module import static
 from jsarsa.core.schedules import ExponentialSchedule, LinearSchedule
 from jsarsa.core.spec import Box, Discrete, Spec
 from jsarsa.core.types import AverageReward, TimeStep, Transition, UpdateInfo
 from jsarsa.exact.solve import expected_return, solve
-from jsarsa.loops.loop import Loop
+from jsarsa.loops.evaluate import evaluate
+from jsarsa.loops.logs import StepLog
+from jsarsa.loops.loop import Loop, LoopState
 from jsarsa.policies import EpsilonGreedy, Fixed, Policy, Softmax
 from jsarsa.storage.saving import load, save
 from jsarsa.studies.points import random_points
@@ -37,9 +42,11 @@ __all__ = [
     "RBF",
     "Active",
     "ActorCritic",
+    "ActorCriticState",
     "Agent",
     "AverageReward",
     "Box",
+    "Change",
     "ConvNet",
     "Credit",
     "Discrete",
@@ -55,22 +62,27 @@ __all__ = [
     "Linear",
     "LinearSchedule",
     "Loop",
+    "LoopState",
     "Model",
     "NStep",
     "Network",
     "Normalized",
+    "NormalizedState",
     "OneStep",
     "Outlook",
     "Policy",
+    "Pooled",
     "Q",
     "Replay",
     "Result",
     "Sampled",
     "Sarsa",
+    "SarsaState",
     "Sigma",
     "Softmax",
     "Spec",
     "Step",
+    "StepLog",
     "Table",
     "Target",
     "TileCoding",
@@ -80,8 +92,10 @@ __all__ = [
     "TrueOnline",
     "UpdateInfo",
     "VisitCount",
+    "Wrapper",
     "bounded_step",
     "envs",
+    "evaluate",
     "expected_return",
     "load",
     "random_points",

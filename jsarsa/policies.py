@@ -1,28 +1,26 @@
 """How action values become actions."""
 
+from abc import abstractmethod
 from dataclasses import MISSING
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
-from jsarsa.core.checks import check_probabilities
+from jsarsa.core.checks import check_probabilities, check_shape
 from jsarsa.core.fields import checked, number
-from jsarsa.core.module import Module, Number, PyTree
-from jsarsa.core.random import unit_interval, word
+from jsarsa.core.module import Module, Number, PyTree, replaces
+from jsarsa.core.random import number_and_word, unit_interval, word
 from jsarsa.core.spec import Spec
-
-_GOLDEN_RATIO = np.uint32(0x9E3779B9)
 
 
 class Policy(Module):
     """A distribution over the actions of one state. A new policy defines `probabilities`."""
 
+    @abstractmethod
     def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
         """Return `[actions]` probabilities, zero wherever `mask` is false."""
-        raise NotImplementedError
 
     def sample(
         self, key: Array, values: Array, mask: Array | None, obs: PyTree, spec: Spec
@@ -43,14 +41,12 @@ class EpsilonGreedy(Policy):
     def sample(
         self, key: Array, values: Array, mask: Array | None, obs: PyTree, spec: Spec
     ) -> Array:
-        if type(self).probabilities is not EpsilonGreedy.probabilities:
+        if replaces(self, EpsilonGreedy, "probabilities"):
             return super().sample(key, values, mask, obs, spec)  # What follows would ignore them.
-        bits = word(key)
-        explore = unit_interval(bits) < self.epsilon
+        uniform, bits = number_and_word(key)
+        explore = uniform < self.epsilon
         candidates = actions.greedy(values, mask) | (explore if mask is None else explore & mask)
-        # Multiples of the golden ratio are evenly spread over any range of words, so one word
-        # decides both whether to explore and which candidate to take.
-        return actions.draw_marked(candidates, bits * _GOLDEN_RATIO)
+        return actions.draw_marked(candidates, bits)
 
 
 class Softmax(Policy):
@@ -75,9 +71,10 @@ class Fixed(Policy):
 
     def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
         table = jnp.asarray(self.table)
+        if table.ndim == 2 and spec.num_states is None:
+            raise ValueError("Fixed: a row for each state needs Discrete observations")
         needed = (spec.num_states, spec.num_actions)[-table.ndim :]
-        if table.shape != needed:
-            raise ValueError(f"Fixed: table has shape {table.shape}; the spec needs {needed}")
+        check_shape("Fixed: table", table, needed, " as the spec needs")
         row = table if table.ndim == 1 else table[spec.state_index(obs)]
         if mask is None:
             return row

@@ -17,7 +17,7 @@ from jsarsa import (
     Traces,
     TrueOnline,
 )
-from jsarsa.agents.credit import backward
+from jsarsa.values import traces
 from jsarsa.values.ledger import Ledger
 from tests.agents.test_identities import QS, assert_close, fractions, history, seeds
 from tests.helpers import KEY, ONE_HOT_KINDS, random_trajectory, sarsa
@@ -48,7 +48,7 @@ def test_lazy_traces_equal_dense_ones(target, kind, num_envs, seed, lambda_):
 
 @jax.jit(static_argnums=2)
 def final_weights(agent, batches, lazy):
-    with mock.patch.object(backward, "LEDGER_COST", 0 if lazy else np.inf):
+    with mock.patch.object(traces, "LEDGER_COST", 0 if lazy else np.inf):
         state = agent.init(KEY, Spec(Discrete(5), 3), batches.action.shape[1])
-    assert isinstance(state.estimators[0].memory.trace, Ledger) == lazy
+    assert isinstance(state.estimators[0].q.ledger, Ledger) == lazy
     return agent.weights(jax.lax.scan(agent.update, state, batches)[0])

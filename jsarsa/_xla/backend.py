@@ -22,3 +22,8 @@ def jit_is_off() -> bool:
 
 def on_cpu() -> bool:
     return (chosen_device() or jax.local_devices()[0]).platform == "cpu"
+
+
+def varies_by_type(array: jax.Array) -> bool:
+    """Return whether an enclosing `shard_map` tracks the axes along which `array` varies."""
+    return bool(jax.typeof(array).manual_axis_type.varying)

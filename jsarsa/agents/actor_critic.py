@@ -6,14 +6,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent, as_mask, check_one_run, for_each_run
-from jsarsa.agents.sarsa import Sarsa, SarsaState, new_q_state, tick
+from jsarsa.agents.base import Agent
+from jsarsa.agents.inputs import as_mask, batched
+from jsarsa.agents.sarsa import Sarsa, SarsaState, new_q_state
+from jsarsa.agents.states import check_one_run, for_each_run
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
+from jsarsa.core.arrays import named
 from jsarsa.core.batching import each
 from jsarsa.core.fields import flag, number, part
-from jsarsa.core.module import Number, PyTree
-from jsarsa.core.schedules import Clock, at_time, clock_for
+from jsarsa.core.module import Number, PyTree, replaces
+from jsarsa.core.schedules import Clock, at_time, clock_for, ticked
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition, UpdateInfo
 from jsarsa.policies import Policy, Softmax
@@ -35,14 +38,14 @@ class ActorCriticState(NamedTuple):
 class _ActorPolicy(Policy):
     """The actor at one moment, as the policy whose values the critic learns."""
 
-    actor: Q
+    actor: Q[Any]
     state: Any
 
     def probabilities(self, values: Any, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
         return Softmax().probabilities(self.actor.values(self.state, obs), mask, obs, spec)
 
 
-class ActorCritic(Agent):
+class ActorCritic(Agent[ActorCriticState]):
     """θ += β (A ∇log π(a | s) + `entropy` ∇H(π)), with A read before the critic's update.
 
     Attributes:
@@ -53,7 +56,7 @@ class ActorCritic(Agent):
         entropy: The weight of the entropy bonus.
     """
 
-    actor: Q = part(Q)
+    actor: Q[Any] = part(Q)
     critic: Sarsa = part(Sarsa)
     advantage: bool = flag(True)
     entropy: Number = number(0.01, 0, schedule=True)
@@ -65,6 +68,12 @@ class ActorCritic(Agent):
                 f"ActorCritic: the actor is the policy, so leave out the critic's "
                 f"policy={self.critic.policy!r}"
             )
+        if self.actor.has_memory or self.critic.has_memory:
+            raise ValueError("ActorCritic: the actor and the critic cannot have memories")
+
+    @property
+    def uses_probability(self) -> bool:
+        return self.critic.uses_probability
 
     @property
     def uses_next_action(self) -> bool:
@@ -105,17 +114,24 @@ class ActorCritic(Agent):
 
     def act(self, key: Array, state: ActorCriticState, obs: PyTree, mask: Any = None) -> Array:
         check_one_run(state, "act(key, state, obs)")
+        if replaces(self, ActorCritic, "probabilities"):
+            return super().act(key, state, obs, mask)
         preferences = self.preferences(state, obs)
         return Softmax().sample(key, preferences, as_mask(mask, state.spec), obs, state.spec)
 
-    def _update(self, state: Any, batch: Transition) -> tuple[ActorCriticState, UpdateInfo]:
+    @batched
+    def update(
+        self, state: ActorCriticState, transition: Transition
+    ) -> tuple[ActorCriticState, UpdateInfo]:
         actor, entropy = at_time((self.actor, self.entropy), state.clock)
-        ascent = each(lambda one: self._ascent(state, entropy, one), batch)
+        ascent = each(lambda one: self._ascent(state, entropy, one), transition)
         critic = self.critic.replace(policy=_ActorPolicy(actor, state.actor))
-        critic_state, info = critic._update(state.critic, batch)
-        actor_state = actor.learn(state.actor, batch.obs, None, ascent, batch.valid)
-        clock = tick(state.clock, batch)
-        return state._replace(actor=actor_state, critic=critic_state, clock=clock), info
+        critic_state, info = critic.update(state.critic, transition)
+        actor_state = actor.learn(state.actor, transition.obs, None, ascent, transition.valid)
+        clock = ticked(state.clock, transition)
+        extras = named({"actor": actor.report(actor_state), "critic": info.extras})
+        state = state._replace(actor=actor_state, critic=critic_state, clock=clock)
+        return state, info._replace(extras=extras)
 
     def _ascent(self, state: ActorCriticState, entropy: Array, transition: Transition) -> Array:
         """Return the objective's gradient with respect to one state's preferences."""

@@ -1,52 +1,61 @@
 """An agent that acts and no longer learns."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent, Size, as_mask
+from jsarsa.agents.base import Agent
+from jsarsa.agents.inputs import as_mask
 from jsarsa.core.module import PyTree, static
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition, UpdateInfo
 from jsarsa.policies import EpsilonGreedy
 
 
-class FrozenState(NamedTuple):
-    agent: Any
-    spec: Spec
-    num_envs: int
+class Frozen(Agent[Any]):
+    """Plays from a state of `agent`, which was made for `trained_envs` environments."""
 
-
-class Frozen(Agent):
-    """An agent that no longer learns. It is started from a state of `agent`, by `restart`."""
-
-    agent: Agent
+    agent: Agent[Any]
     greedy: bool = static()
-    trained_envs: int = static()
-    num_envs: int = static()
+    spec: Spec = static()
+    trained_envs: int = static(1)
 
     @property
-    def uses_next_action(self) -> bool:
-        return False
+    def has_memory(self) -> bool:
+        return self.agent.has_memory
 
     @property
     def sparse(self) -> bool:
         return self.agent.sparse
 
-    def init(self, key: Array, spec: Spec, num_envs: int = 1) -> FrozenState:
-        return self.restart(self.agent.init(key, spec, self.trained_envs))
+    def init(self, key: Array, spec: Spec, num_envs: int = 1) -> Any:
+        return self.agent.init(key, spec, self.trained_envs)
 
-    def restart(self, state: Any) -> FrozenState:
-        if isinstance(state, FrozenState):
-            return state
-        return FrozenState(state, state.spec, Size(self.num_envs))
+    def begin(self, state: Any, obs: PyTree) -> PyTree:
+        return self.agent.begin(state, obs)
 
-    def act(self, key: Array, state: FrozenState, obs: PyTree, mask: Any = None) -> Array:
+    def observe(
+        self, state: Any, context: PyTree, action: Array, reward: Array, obs: PyTree
+    ) -> Any:
+        return self.agent.observe(state, context, action, reward, obs)
+
+    def values(self, state: Any, obs: PyTree) -> Array:
+        return self.agent.values(state, obs)
+
+    def probabilities(self, state: Any, obs: PyTree, mask: Any = None) -> Array:
         if not self.greedy:
-            return self.agent.act(key, state.agent, obs, mask)
-        preferences = self.agent.preferences(state.agent, obs)
-        return EpsilonGreedy(0).sample(key, preferences, as_mask(mask, state.spec), obs, state.spec)
+            return self.agent.probabilities(state, obs, mask)
+        return EpsilonGreedy(0).probabilities(*self._situation(state, obs, mask))
 
-    def _update(self, state: FrozenState, batch: Transition) -> tuple[FrozenState, UpdateInfo]:
-        return state, UpdateInfo(*[jnp.zeros_like(batch.reward)] * 3, None)  # type: ignore[call-arg]
+    def act(self, key: Array, state: Any, obs: PyTree, mask: Any = None) -> Array:
+        if not self.greedy:
+            return self.agent.act(key, state, obs, mask)
+        return EpsilonGreedy(0).sample(key, *self._situation(state, obs, mask))
+
+    def _situation(self, state: Any, obs: PyTree, mask: Any) -> tuple[Any, Any, Any, Spec]:
+        return self.agent.preferences(state, obs), as_mask(mask, self.spec), obs, self.spec
+
+    def update(self, state: Any, transition: Transition) -> tuple[Any, UpdateInfo]:
+        nothing = jnp.zeros_like(transition.reward)
+        return state, UpdateInfo(nothing, nothing, nothing)

@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent, check_one_run, for_each_run
+from jsarsa.agents.inputs import Context, Valued, batched, latest, memory_of
+from jsarsa.agents.states import Size, check_one_run, for_each_run
+from jsarsa.agents.wrapper import Wrapper
 from jsarsa.core.arithmetic import Sum, times
-from jsarsa.core.batching import each, mean_of_valid, or_true, select, some
-from jsarsa.core.checks import check_type
-from jsarsa.core.fields import flag, number, part
+from jsarsa.core.batching import count_valid, each, mean_of_valid, select, some
+from jsarsa.core.checks import check_count, check_type
+from jsarsa.core.fields import flag, number
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Box, Spec
 from jsarsa.core.types import Transition, UpdateInfo
@@ -33,7 +35,7 @@ class Moments(NamedTuple):
 
     def add(self, batch: Array, valid: Array | None) -> "Moments":
         batch = batch.astype(jnp.float32)
-        size = or_true(valid, batch.reshape(len(batch), -1)[:, 0]).sum().astype(jnp.float32)
+        size = count_valid(batch, valid).astype(jnp.float32)
         mean = mean_of_valid(batch, valid)
         variance = mean_of_valid((batch - mean[None]) ** 2, valid)
         samples = self.samples.add(size)
@@ -73,7 +75,7 @@ class NormalizedState(NamedTuple):
         return self.running.shape[:-1]
 
 
-class Normalized(Agent):
+class Normalized(Wrapper[NormalizedState]):
     """Feeds the `inner` agent standardized observations and rescaled rewards.
 
     The statistics are part of the state and change only in `update`, so they are saved with
@@ -88,26 +90,18 @@ class Normalized(Agent):
         discount: The discount of that sum.
     """
 
-    inner: Agent = part(Agent)
     observations: bool = flag(True)
     rewards: bool = flag(True)
     discount: Number = number(0.99, 0, 1)
 
-    @property
-    def uses_next_action(self) -> bool:
-        return self.inner.uses_next_action
-
-    @property
-    def sparse(self) -> bool:
-        return self.inner.sparse
-
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> NormalizedState:
         spec = check_type("init(key, spec): spec", spec, Spec)
-        state = self.inner.init(key, self.inner_spec(spec), num_envs)
+        num_envs = Size(check_count("num_envs", num_envs))
+        state = self.inner.init(key, self.inner_spec(spec), int(num_envs))
         obs = [Moments.start(one.shape) if self._handles(one) else None for one in spec.spaces]
         returns = Moments.start(()) if self.rewards else None
-        running = jnp.zeros(state.num_envs, jnp.float32)
-        return NormalizedState(state, obs, returns, running, spec, state.num_envs)
+        running = jnp.zeros(int(num_envs), jnp.float32)
+        return NormalizedState(state, obs, returns, running, spec, num_envs)
 
     def inner_spec(self, spec: Spec) -> Spec:
         """Return the spec that the inner agent sees."""
@@ -120,7 +114,7 @@ class Normalized(Agent):
     def _handles(self, space: Any) -> bool:
         return self.observations and isinstance(space, Box)
 
-    def _seen(self, state: NormalizedState, obs: PyTree) -> PyTree:
+    def _standardized(self, state: NormalizedState, obs: PyTree) -> PyTree:
         leaves, structure = jax.tree.flatten(state.spec.cast(obs))
         return jax.tree.unflatten(
             structure,
@@ -130,49 +124,59 @@ class Normalized(Agent):
             ),
         )
 
+    def inner_obs(self, state: NormalizedState, obs: PyTree) -> PyTree:
+        if isinstance(obs, Valued):
+            return obs._replace(obs=self.inner_obs(state, obs.obs))
+        return memory_of(obs) if self.inner.has_memory else self._standardized(state, obs)
+
+    def begin(self, state: NormalizedState, obs: PyTree) -> PyTree:
+        if not self.inner.has_memory:
+            return obs
+        return Context(obs, self.inner.begin(state.inner, self._standardized(state, obs)))
+
+    def observe(
+        self, state: NormalizedState, context: PyTree, action: Array, reward: Array, obs: PyTree
+    ) -> PyTree:
+        if not self.inner.has_memory:
+            return obs
+        if state.returns is not None:
+            known = state.returns.samples.total > 1
+            reward = jnp.where(known, state.returns.rescaled(reward), reward)
+        step = action, reward, self._standardized(state, obs)
+        return Context(obs, self.inner.observe(state.inner, memory_of(context), *step))
+
+    @for_each_run
     def restart(self, state: NormalizedState) -> NormalizedState:
-        running = jnp.zeros_like(state.running)
-        return state._replace(inner=self.inner.restart(state.inner), running=running)
+        return super().restart(state)._replace(running=jnp.zeros_like(state.running))
 
-    def weights(self, state: NormalizedState) -> PyTree:
-        """Return the inner agent's weights."""
-        return self.inner.weights(state.inner)  # type: ignore[attr-defined]
-
-    @for_each_run
-    def values(self, state: NormalizedState, obs: PyTree) -> Array:
-        return self.inner.values(state.inner, self._seen(state, obs))
-
-    @for_each_run
-    def preferences(self, state: NormalizedState, obs: PyTree) -> Array:
-        return self.inner.preferences(state.inner, self._seen(state, obs))
-
-    @for_each_run
-    def probabilities(self, state: NormalizedState, obs: PyTree, mask: Any = None) -> Array:
-        return self.inner.probabilities(state.inner, self._seen(state, obs), mask)
+    values = for_each_run(Wrapper.values)
+    preferences = for_each_run(Wrapper.preferences)
+    probabilities = for_each_run(Wrapper.probabilities)
 
     def act(self, key: Array, state: NormalizedState, obs: PyTree, mask: Any = None) -> Array:
         check_one_run(state, "act(key, state, obs)")
-        return self.inner.act(key, state.inner, self._seen(state, obs), mask)
+        return super().act(key, state, obs, mask)
 
-    def epsilon(self, state: NormalizedState) -> Array:
-        return self.inner.epsilon(state.inner)
-
-    def _update(self, state: Any, batch: Transition) -> tuple[NormalizedState, UpdateInfo]:
-        seen = batch._replace(
-            obs=each(lambda obs: self._seen(state, obs), batch.obs),
-            next_obs=each(lambda obs: self._seen(state, obs), batch.next_obs),
+    @batched
+    def update(
+        self, state: NormalizedState, transition: Transition
+    ) -> tuple[NormalizedState, UpdateInfo]:
+        reward, valid = transition.reward, transition.valid
+        shown = transition._replace(
+            obs=each(lambda obs: self.inner_obs(state, obs), transition.obs),
+            next_obs=each(lambda obs: self.inner_obs(state, obs), transition.next_obs),
         )
         if state.returns is not None:
-            running = times(self.discount, state.running) + batch.reward
-            returns = state.returns.add(running, batch.valid)
-            running = jnp.where(batch.terminated | batch.truncated, 0, running)
-            state = state._replace(
-                returns=returns, running=select(batch.valid, running, state.running)
-            )
-            seen = seen._replace(reward=returns.rescaled(batch.reward))
-        agent_state, info = self.inner._update(state.inner, seen)
+            running = times(self.discount, state.running) + reward
+            returns = state.returns.add(running, valid)
+            running = jnp.where(transition.terminated | transition.truncated, 0, running)
+            state = state._replace(returns=returns, running=select(valid, running, state.running))
+            shown = shown._replace(reward=returns.rescaled(reward))
+        inner, info = self.inner.update(state.inner, shown)
         obs = [
-            None if moments is None else moments.add(leaf, batch.valid)
-            for leaf, moments in zip(jax.tree.leaves(batch.obs), state.obs, strict=True)
+            None if moments is None else moments.add(leaf, valid)
+            for leaf, moments in zip(
+                jax.tree.leaves(latest(transition.obs)), state.obs, strict=True
+            )
         ]
-        return state._replace(inner=agent_state, obs=obs), info
+        return state._replace(inner=inner, obs=obs), info

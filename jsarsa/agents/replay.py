@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jsarsa.agents.base import Agent, check_one_run
+from jsarsa.agents.base import Agent
+from jsarsa.agents.inputs import as_arrays
+from jsarsa.agents.states import check_any_agent, spec_of
 from jsarsa.agents.trajectories import as_columns, check_ranges, with_next_actions
+from jsarsa.core.batching import add_axis, select
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import MAX_CELLS
 from jsarsa.core.traced_code import jit_as_it_is_now
@@ -66,7 +70,11 @@ class Replay:
 
 
 def replay(
-    agent: Agent, state: Any, transitions: Transition | Sequence[Transition], *, watch: Any = None
+    agent: Agent[Any],
+    state: Any,
+    transitions: Transition | Sequence[Transition],
+    *,
+    watch: Any = None,
 ) -> Replay:
     """Update `agent` with one environment's transitions in order, and record what each did.
 
@@ -76,10 +84,11 @@ def replay(
         transitions: A list, or one `Transition` of arrays along time. A missing `next_action`
             is taken from the transition that follows.
         watch: The observations to follow, along a leading axis. By default, those in
-            `transitions`.
+            `transitions`. An agent with memory values each as the first of an episode.
     """
-    check_one_run(state, "replay(agent, state, transitions)")
-    spec = state.spec
+    check_any_agent(state, "replay(agent, state, transitions)")
+    if (spec := spec_of(state)) is None:
+        raise ValueError("replay checks transitions by state.spec: keep the Spec in the state")
     batch = as_columns(transitions, spec)
     check_ranges(batch, spec)
     if agent.uses_next_action:
@@ -92,26 +101,34 @@ def replay(
     size = len(batch.action) * len(jax.tree.leaves(watched)[0]) * spec.num_actions
     if size > MAX_CELLS:
         raise ValueError(f"the record would hold {size:,} values; follow fewer with watch=")
-    state, info, values = _replay(agent, state, batch, watched)
-    return Replay(
-        state,
-        *map(np.asarray, (info.target, info.value, info.td_error)),
-        watched,
-        np.asarray(values),
-    )  # type: ignore[call-arg]
+    state, numbers, values = _replay(agent, state, batch, watched)
+    target, value, error = map(np.asarray, numbers)
+    return Replay(state, target, value, error, watched, np.asarray(values))
 
 
 @jit_as_it_is_now
-def _replay(agent: Agent, state: Any, batch: Transition, watched: PyTree) -> tuple[Any, Any, Any]:
-    values = jax.vmap(agent.values, (None, 0))
+def _replay(agent: Agent[Any], state: Any, batch: Transition, watched: PyTree) -> tuple[Any, ...]:
+    spec: Any = spec_of(state)
+    batch = as_arrays(batch, spec, batch.action.shape)
 
-    def update(state: Any, transition: Transition) -> tuple[Any, Any]:
-        state, info = agent.update(state, transition)
-        return state, (info, values(state, watched))
+    def values(state: Any) -> jax.Array:
+        return jax.vmap(lambda obs: agent.values(state, agent.begin(state, obs)))(watched)
 
-    first = values(state, watched)
-    state, (info, later) = jax.lax.scan(update, state, batch)
-    return state, info, jax.numpy.concatenate([first[None], later])
+    def update(carry: Any, t: Transition) -> tuple[Any, Any]:
+        state, context, fresh = carry
+        if agent.has_memory:
+            now = select(fresh, agent.begin(state, t.obs), context)
+            later = agent.observe(state, now, t.action, t.reward, t.next_obs)
+            t, moved = t._replace(obs=now, next_obs=later), (later, t.terminated | t.truncated)
+            context, fresh = select(t.valid, moved, (context, fresh))
+        state, info = agent.update(state, add_axis(t))
+        numbers = [jnp.reshape(x, ()) for x in (info.target, info.value, info.td_error)]
+        return (state, context, fresh), (numbers, values(state))
+
+    first, context = values(state), agent.begin(state, spec.example())
+    start: Any = state, context, jnp.bool(True)
+    (state, *_), (numbers, later) = jax.lax.scan(update, start, batch)
+    return state, numbers, jnp.concatenate([first[None], later])
 
 
 def _distinct(obs: PyTree) -> PyTree:

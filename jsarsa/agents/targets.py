@@ -1,5 +1,6 @@
 """Targets: what a state is taken to be worth when an update bootstraps from it."""
 
+from abc import abstractmethod
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, NamedTuple
 
@@ -21,6 +22,8 @@ class Outlook(NamedTuple):
         greedy: `[actions]`, true for the best legal actions.
         best: The value of the best legal action.
         action: The action taken there. In `bootstrap` it is None unless `uses_next_action`.
+        taken_with: In `continuation`, the probability with which `action` was taken, if the
+            target `uses_probability`.
     """
 
     values: Array
@@ -28,6 +31,7 @@ class Outlook(NamedTuple):
     greedy: Array
     best: Array
     action: Any
+    taken_with: Any = None
 
 
 class Target(Module):
@@ -35,18 +39,25 @@ class Target(Module):
 
     Returns follow G = r + γ (v' + c' (G' − q(s', a'))). With `corrected=False` they follow
     the actions taken whatever those were: c = 1, and v' stands in for q(s', a').
+
+    Attributes:
+        uses_next_action: Set to true in a class whose `bootstrap` reads `outlook.action`.
+        uses_probability: Set to true in one whose `continuation` reads `outlook.taken_with`.
     """
 
     uses_next_action: ClassVar[bool] = False
+    uses_probability: ClassVar[bool] = False
 
     _: KW_ONLY
     corrected: bool = flag(True)
 
+    @abstractmethod
     def bootstrap(self, outlook: Outlook) -> Array:
-        raise NotImplementedError
+        """Return v, what the state is worth."""
 
+    @abstractmethod
     def continuation(self, outlook: Outlook) -> Array:
-        raise NotImplementedError
+        """Return c, the weight of the return that follows `outlook.action`."""
 
 
 class Sampled(Target):

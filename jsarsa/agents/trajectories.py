@@ -21,6 +21,8 @@ def as_columns(transitions: Any, spec: Spec) -> Transition:
         for name, column in zip(Transition._fields, zip(*transitions, strict=True), strict=True):
             if name.endswith("obs"):
                 columns[name] = jax.tree.map(lambda _, *rows: np.array(rows), spec.obs, *column)
+            elif name == "probability" and len({value is None for value in column}) > 1:
+                raise ValueError(f"transition {column.index(None)} has no probability")
             elif any(value is not None for value in column):
                 columns[name] = np.array([usual[name] if x is None else x for x in column])
         return Transition(**columns)
@@ -44,6 +46,10 @@ def check_ranges(batch: Transition, spec: Spec) -> None:
             unusable = ~np.isfinite(real) if name == "reward" else np.isnan(real)
             if (bad := np.flatnonzero(matters & unusable.reshape(len(real), -1).any(1))).size:
                 raise ValueError(f"transition {bad[0]} has {name} = {np.atleast_1d(leaf)[bad[0]]}")
+    if batch.probability is not None:
+        possible = (batch.probability > 0) & (batch.probability <= 1)
+        if (bad := np.flatnonzero(valid & ~possible)).size:
+            raise ValueError(f"transition {bad[0]} has probability = {batch.probability[bad[0]]}")
     columns = [("action", batch.action, spec.num_actions)]
     if batch.next_action is not None:
         given = np.where(batch.next_action == _MISSING, 0, batch.next_action)

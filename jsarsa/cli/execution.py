@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from jsarsa.agents.sarsa import Sarsa
+from jsarsa.agents.states import num_envs_of
 from jsarsa.agents.targets import Greedy
 from jsarsa.cli.folder import Folder
 from jsarsa.cli.study import Study
@@ -85,8 +86,9 @@ def _key(study: Study, folder: Folder) -> jax.Array:
 def _play(study: Study, key: jax.Array, agents: Any, episodes: int) -> dict[str, Any]:
     if not _has_episodes(study):
         return {}
-    runs, loop = len(jax.tree.leaves(agents)[0]), make_loop(study.agent, study.env, agents.num_envs)
-    budget, cuts = Budget.of_steps(1, agents.num_envs), []  # type: ignore[var-annotated]
+    num_envs = num_envs_of(agents) or study.options.get("num_envs")
+    runs, loop = len(jax.tree.leaves(agents)[0]), make_loop(study.agent, study.env, num_envs)
+    budget, cuts = Budget.of_steps(1, loop.num_envs), []  # type: ignore[var-annotated]
     job = Job([loop], key, np.zeros(runs, np.int32), np.arange(runs), budget)
     columns = evaluation_columns(
         job, with_keys(jax.tree.map(to_numpy, agents), agents), episodes, cuts

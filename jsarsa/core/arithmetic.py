@@ -43,6 +43,11 @@ def summed(array: Array, axis: int = 0) -> Array:
     return reduce(jnp.add, rows)
 
 
+def squared_norm(tree: Any) -> Array:
+    leaves = (leaf.astype(jnp.float32) for leaf in jax.tree.leaves(tree))
+    return sum(((leaf * leaf).sum() for leaf in leaves), jnp.float32(0))
+
+
 class Sum(NamedTuple):
     """A Kahan sum. Plain float32 stops counting at 2²⁴; this counts exactly to 2⁴⁸."""
 

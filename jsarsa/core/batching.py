@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.branches import repeat_if
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.module import PyTree
+from jsarsa.core.pooling import devices, on_any_device, sum_over_devices
 
 T = TypeVar("T")
 
@@ -49,15 +51,23 @@ def zero_unless(condition: Array | None, tree: T) -> T:
     return tree if condition is None else select(condition, tree, zeros((), tree))
 
 
-def share_of_mean(amount: Array, valid: Array | None) -> Array:
-    """Scale a batch so that its sum is the mean over its valid rows."""
+def count_valid(batch: Array, valid: Array | None) -> Array:
+    """Return the number of valid rows, on all devices."""
     if valid is None:
-        return amount if len(amount) == 1 else times(amount, 1 / len(amount))
-    return zero_unless(valid, amount) / jnp.maximum(valid.sum(), 1).astype(jnp.float32)
+        return jnp.int32(len(batch) * devices())
+    return sum_over_devices(valid.sum(dtype=jnp.int32))
+
+
+def share_of_mean(amount: Array, valid: Array | None) -> Array:
+    """Scale a batch so that its sum, over all devices, is the mean over its valid rows."""
+    if valid is None:
+        rows = len(amount) * devices()
+        return amount if rows == 1 else times(amount, 1 / rows)
+    return zero_unless(valid, amount) / jnp.maximum(count_valid(amount, valid), 1).astype("float32")
 
 
 def mean_of_valid(amount: Array, valid: Array | None) -> Array:
-    return summed(share_of_mean(amount, valid))
+    return sum_over_devices(summed(share_of_mean(amount, valid)))
 
 
 def both(first: Array | None, second: Array | None) -> Any:
@@ -66,33 +76,18 @@ def both(first: Array | None, second: Array | None) -> Any:
 
 
 def some(condition: Array | None) -> Array | None:
-    return None if condition is None else condition.any()
+    return None if condition is None else on_any_device(condition.any())
 
 
 def or_true(condition: Array | None, like: Array) -> Array:
     return jnp.ones(like.shape, bool) if condition is None else condition
 
 
-@jax.custom_batching.custom_vmap
-def in_any_run(condition: Array) -> Array:
-    """Return whether `condition` holds anywhere, across enclosing `vmap`s too.
-
-    A loop on this predicate stays a loop on one scalar under `vmap`, where an ordinary one
-    would select over its whole state. Its body must leave the other runs as they are.
-    """
-    return condition.any()
-
-
-@in_any_run.def_vmap
-def _in_any_run_batched(size: int, batched: list[bool], condition: Array) -> tuple[Array, bool]:
-    return in_any_run(condition), False
-
-
 def when(condition: Array, change: Callable[[T], T], state: T) -> T:
     """Apply `change` if `condition` holds in any run. It must leave the others as they are."""
-    # A loop that runs at most once: unlike `cond`, it updates its arrays in place.
-    return jax.lax.while_loop(
-        lambda carry: carry[0],
-        lambda carry: (jnp.bool(False), change(carry[1])),
-        (in_any_run(condition), state),
-    )[1]
+    return repeat_when(condition, range(1), lambda _, state: change(state), state)
+
+
+def repeat_when(condition: Array, indices: range, change: Callable[[Any, T], T], state: T) -> T:
+    """As `when`, with `change(index, state)` for each of `indices` in turn."""
+    return repeat_if(on_any_device(condition), indices, change, state)

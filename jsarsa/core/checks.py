@@ -2,12 +2,15 @@
 
 import math
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
+import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jsarsa.core.arrays import is_key
+from jsarsa.core.arrays import is_key, named
 
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _SCHEDULE_ADVICE = (
@@ -85,6 +88,25 @@ def narrowed(label: str, value: Any) -> Any:
             f"{label} holds {array[lost].flat[0]}, which {dtype.__name__} cannot{advice}"
         )
     return array.astype(dtype)
+
+
+def check_shape(label: str, array: Any, shape: tuple[Any, ...], advice: str = "") -> Any:
+    try:
+        chex.assert_shape(array, shape)
+    except AssertionError:
+        raise ValueError(f"{label} has shape {array.shape}, not {shape}{advice}") from None
+    return array
+
+
+def named_numbers(label: str, numbers: Any) -> dict[str, jax.Array]:
+    """Return a dict of arrays, with those of nested dicts under dotted names."""
+    if not isinstance(numbers, Mapping):
+        raise TypeError(f"{label} must be a dict of numbers by name, got {numbers!r}")
+    found = named(dict(numbers))
+    for name, value in found.items():
+        if not isinstance(value, jax.Array) and np.asarray(value).dtype.kind not in "biuf":
+            raise TypeError(f"{label}[{name!r}] must be a number or an array, got {value!r}")
+    return {name: jnp.asarray(value) for name, value in found.items()}
 
 
 def check_type(label: str, value: Any, kind: Any) -> Any:

@@ -1,12 +1,14 @@
 """The interface of environments that are written in JAX."""
 
+from abc import abstractmethod
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa.core.checks import check_shape, named_numbers
 from jsarsa.core.host_environment import HostEnvironment
-from jsarsa.core.module import Module, PyTree, is_built_in
+from jsarsa.core.module import Module, PyTree, replaced_code
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import TimeStep
 
@@ -33,37 +35,25 @@ class Environment(Module):
         super().__init_subclass__()
         for promise in ("drawn_keys", "verified", "truncates"):
             maker = next(kind for kind in cls.__mro__ if promise in vars(kind))
-            if maker is not Environment and replaced_code(cls, maker):
+            if maker is not Environment and replaced_code(cls, maker) - {"truncates"}:
                 setattr(cls, promise, vars(Environment)[promise])
 
     @property
-    def spec(self) -> Spec:
-        raise NotImplementedError
+    @abstractmethod
+    def spec(self) -> Spec: ...
 
     @property
     def truncates(self) -> bool:
         """Whether a step can be truncated. Loops are faster where it cannot."""
         return True
 
+    @abstractmethod
     def reset(self, key: Array) -> tuple[PyTree, TimeStep]:
         """Return the state and first timestep of a new episode."""
-        raise NotImplementedError
 
+    @abstractmethod
     def step(self, key: Array, state: Any, action: Array) -> tuple[PyTree, TimeStep]:
         """Return the state and timestep that follow `action`."""
-        raise NotImplementedError
-
-
-def replaced_code(kind: type, base: type) -> set[str]:
-    """Return the methods of `base` that users' classes replace on the way down to `kind`."""
-    return {
-        name
-        for between in kind.__mro__[: kind.__mro__.index(base)]
-        if not is_built_in(between)
-        for name, member in vars(between).items()
-        if hasattr(base, name) and not name.startswith("__") and name != "truncates"
-        if callable(member) or isinstance(member, property)
-    }
 
 
 def standardized(timestep: TimeStep, spec: Spec) -> TimeStep:
@@ -76,9 +66,7 @@ def standardized(timestep: TimeStep, spec: Spec) -> TimeStep:
     def as_array(name: str, dtype: Any, shape: tuple[int, ...] = ()) -> Array:
         if (value := getattr(timestep, name)) is None:
             raise TypeError(f"the environment gives None as its {name}")
-        if (array := jnp.asarray(value, dtype)).shape != shape:
-            raise ValueError(f"the environment gives {name} the shape {array.shape}, not {shape}")
-        return array
+        return check_shape(f"the environment's {name}", jnp.asarray(value, dtype), shape)
 
     return TimeStep(
         obs=spec.cast(timestep.obs),
@@ -86,6 +74,7 @@ def standardized(timestep: TimeStep, spec: Spec) -> TimeStep:
         terminated=as_array("terminated", bool),
         truncated=as_array("truncated", bool),
         mask=None if timestep.mask is None else as_array("mask", bool, (spec.num_actions,)),
+        info=None if timestep.info is None else named_numbers("TimeStep.info", timestep.info),
     )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import MISSING
 from typing import Any
@@ -15,8 +16,8 @@ from jsarsa.core.module import Module
 class Varying(Module):
     """A number that changes in time, and whose extremes can be checked."""
 
-    def extremes(self) -> tuple[Any, ...]:
-        raise NotImplementedError
+    @abstractmethod
+    def extremes(self) -> tuple[Any, ...]: ...
 
 
 def checked(default: Any, check: Callable[[str, Any], Any], **traits: bool) -> Any:

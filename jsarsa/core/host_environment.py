@@ -1,5 +1,6 @@
 """The interface of environments that are stepped in Python."""
 
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,20 +29,20 @@ class HostStep(NamedTuple):
     cut: Any = None
 
 
-class HostCopies:
+class HostCopies(ABC):
     """Open copies of a host environment, stepped together."""
 
-    def reset(self, seeds: list[int]) -> HostStep:
-        raise NotImplementedError
+    @abstractmethod
+    def reset(self, seeds: list[int]) -> HostStep: ...
 
-    def step(self, actions: np.ndarray) -> HostStep:
-        raise NotImplementedError
+    @abstractmethod
+    def step(self, actions: np.ndarray) -> HostStep: ...
 
-    def close(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def close(self) -> None: ...
 
 
-class HostEnvironment:
+class HostEnvironment(ABC):
     """A task that is stepped in Python, while acting and learning stay compiled."""
 
     spec: Spec
@@ -50,17 +51,17 @@ class HostEnvironment:
     width: int
     """The copies that one instance steps at once: 1, or a vector environment's size."""
 
-    def open(self, copies: int) -> HostCopies:
-        raise NotImplementedError
+    @abstractmethod
+    def open(self, copies: int) -> HostCopies: ...
 
+    @abstractmethod
     def read_settings(self) -> tuple[dict[str, Any], dict[str, str]]:
         """Return the values and the users' code that decide what it does, each by dotted names."""
-        raise NotImplementedError
 
+    @abstractmethod
     def limited(self, steps: int) -> "HostEnvironment":
         """Return the environment with episodes truncated at `steps`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def wrap_policy(self, policy: Any) -> Any:
         """Adapt `policy(key, obs, mask)` to the environment's own observations and actions."""
-        raise NotImplementedError

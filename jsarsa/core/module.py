@@ -1,6 +1,7 @@
 """The base of every configured object: a frozen dataclass that is also a pytree."""
 
 import dataclasses
+from abc import ABC
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self, TypeAlias, dataclass_transform
 
@@ -24,17 +25,19 @@ def derived(*, init: Literal[False] = False) -> Any:
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(derived,))
-class Module:
+class Module(ABC):  # noqa: B024
     """Base class of agents, their parts and environments.
 
     A subclass is a frozen dataclass and a pytree. Its fields are leaves, which can be traced
-    and swept without a new compile, unless they are declared with `static`.
+    and swept without a new compile, unless they are declared with `static`. One that
+    lacks an abstract method cannot be made.
     """
 
     _settings_of_parts: ClassVar[tuple[str, ...]] = ()
     """Paths to suggest to someone who gives a part's setting to the whole."""
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         own_constructor = "__init__" in vars(cls)
         dataclasses.dataclass(frozen=True, eq=False)(cls)
         if not own_constructor:
@@ -63,6 +66,23 @@ def fields(module: Any) -> list[dataclasses.Field[Any]]:
 
 def is_built_in(kind: type) -> bool:
     return kind.__module__.partition(".")[0] == "jsarsa"
+
+
+def replaced_code(kind: type, base: type) -> set[str]:
+    """Return the methods of `base` that users' classes replace on the way down to `kind`."""
+    return {
+        name
+        for between in kind.__mro__[: kind.__mro__.index(base)]
+        if not is_built_in(between)
+        for name, member in vars(between).items()
+        if hasattr(base, name) and not name.startswith("__")
+        if callable(member) or isinstance(member, property)
+    }
+
+
+def replaces(module: Any, base: type, *methods: str) -> bool:
+    """Return whether `module` has its own version of any of these `methods` of `base`."""
+    return any(getattr(type(module), name) is not getattr(base, name) for name in methods)
 
 
 def _register(cls: type[Any]) -> None:

@@ -55,6 +55,15 @@ def unit_interval(bits: Array) -> Array:
     return (bits >> 8).astype(jnp.int32).astype(jnp.float32) * 2.0**-24
 
 
+def number_and_word(key: Array) -> tuple[Array, Array]:
+    """Return a number in [0, 1) and a random word, for the price of one draw.
+
+    Multiples of the golden ratio are evenly spread over any range of words.
+    """
+    bits = word(key)
+    return unit_interval(bits), bits * np.uint32(0x9E3779B9)
+
+
 class Stream(NamedTuple):
     """A random stream for each environment, and its 64-bit position in two words."""
 

@@ -1,5 +1,6 @@
 """Numbers that change as a run goes on."""
 
+from abc import abstractmethod
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -7,8 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.arithmetic import Sum, times
+from jsarsa.core.batching import both, count_valid, select, some
 from jsarsa.core.fields import Varying, choice, number
 from jsarsa.core.module import Number
+from jsarsa.core.types import Transition
 
 T = TypeVar("T")
 
@@ -28,9 +31,9 @@ class Schedule(Varying):
     def extremes(self) -> tuple[Any, ...]:
         return self.start, self.end
 
+    @abstractmethod
     def interpolate(self, fraction: Array) -> Array:
         """Return the value when `fraction` of the duration has passed."""
-        raise NotImplementedError
 
     def __call__(self, elapsed: Number) -> Array:
         fraction = jnp.asarray(elapsed, jnp.float32) / self.duration
@@ -60,8 +63,14 @@ class Clock(NamedTuple):
     steps: Sum
     episodes: Sum
 
-    def tick(self, valid: Array, ended: Array) -> "Clock":
-        return Clock(self.steps.add(valid.sum()), self.episodes.add((valid & ended).sum()))
+
+def ticked(clock: Clock | None, batch: Transition) -> Clock | None:
+    if clock is None:
+        return None
+    ended = both(batch.terminated | batch.truncated, batch.valid)
+    steps, episodes = (count_valid(batch.action, rows) for rows in (batch.valid, ended))
+    later = Clock(clock.steps.add(steps), clock.episodes.add(episodes))
+    return select(some(batch.valid), later, clock)
 
 
 def _is_schedule(node: Any) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa.core.arithmetic import or_nan
-from jsarsa.core.checks import check_count
+from jsarsa.core.checks import check_count, check_shape
 from jsarsa.core.module import PyTree
 
 MAX_CELLS = 2**28
@@ -144,12 +144,8 @@ class Spec:
         """Return `obs` as arrays of the declared dtypes, refusing a wrong shape."""
 
         def as_array(space: Discrete | Box, value: Any) -> Array:
-            array = jnp.asarray(value)
-            if array.shape != batch + space.shape:
-                raise ValueError(
-                    f"an observation has shape {array.shape}, where the spec needs "
-                    f"{batch + space.shape}; batch with jax.vmap or num_envs"
-                )
+            advice = " as the spec needs; batch with jax.vmap or num_envs"
+            array = check_shape("an observation", jnp.asarray(value), batch + space.shape, advice)
             if isinstance(space, Discrete) and jnp.issubdtype(array.dtype, jnp.floating):
                 raise TypeError(f"a Discrete observation must be an integer, got {array.dtype}")
             if array.dtype != space.dtype and not isinstance(array, jax.core.Tracer):

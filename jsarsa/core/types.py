@@ -17,6 +17,8 @@ class TimeStep(NamedTuple):
         terminated: The task ended, so nothing more can be earned.
         truncated: The episode was cut, by a time limit for example.
         mask: `[actions]`, true where an action is legal; None if all always are.
+        info: A dict of arrays from `step`, which `Loop` logs. `train` makes a curve of each
+            single number. Agents never see it.
     """
 
     obs: PyTree
@@ -24,18 +26,25 @@ class TimeStep(NamedTuple):
     terminated: Any = False
     truncated: Any = False
     mask: Any = None
+    info: dict[str, Any] | None = None
 
 
 class Transition(NamedTuple):
     """One (s, a, r, s', a'), or one for each environment along a leading axis.
 
     Attributes:
+        obs: s. For an agent with memory, this and `next_obs` are its contexts.
+        action: a.
+        reward: r.
+        next_obs: s'. At an episode's end it is the true last one.
         next_action: The action taken next. Needed only where `agent.uses_next_action`.
         terminated: There is no bootstrap from `next_obs`.
         truncated: The episode ends, but `next_obs` is still bootstrapped from.
         mask: The legal actions in `obs`.
         next_mask: The legal actions in `next_obs`.
         valid: Where false, the transition changes nothing.
+        probability: The probability with which `action` was taken. Needed only where
+            `agent.uses_probability`.
     """
 
     obs: PyTree
@@ -48,6 +57,7 @@ class Transition(NamedTuple):
     mask: Any = None
     next_mask: Any = None
     valid: Any = None
+    probability: Any = None
 
 
 class UpdateInfo(NamedTuple):
@@ -58,12 +68,15 @@ class UpdateInfo(NamedTuple):
         value: q(s, a).
         target: The one-step target.
         next_action: The a' of that target, or None if it uses none.
+        extras: Further numbers by name, such as a network's `"gradient_norm"`, each single or
+            one for each environment. `train` makes a curve of each.
     """
 
     td_error: Array
     value: Array
     target: Array
-    next_action: Array | None
+    next_action: Array | None = None
+    extras: dict[str, Array] | None = None
 
 
 class AverageReward(Module):

@@ -11,7 +11,7 @@ import numpy as np
 from jsarsa.core import actions
 from jsarsa.core.arrays import named
 from jsarsa.core.batching import select
-from jsarsa.core.checks import narrowed
+from jsarsa.core.checks import check_shape, narrowed
 from jsarsa.core.environment import Environment, require_compiled, standardized
 from jsarsa.core.spec import Spec, held_by
 from jsarsa.core.types import TimeStep
@@ -77,8 +77,8 @@ def _check_layout(method: str, timestep: TimeStep, spec: Spec) -> None:
     for name, shape in shapes.items():
         if (value := getattr(timestep, name)) is None and name != "mask":
             raise ValueError(f"{method} gives None as its {name}")
-        if value is not None and np.shape(value) != shape:
-            raise ValueError(f"{method} gives {name} the shape {np.shape(value)}, not {shape}")
+        if value is not None:
+            check_shape(f"{method}'s {name}", value, shape)
 
 
 def walk_start(env: Environment, key: jax.Array) -> Any:

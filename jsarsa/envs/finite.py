@@ -1,5 +1,6 @@
 """Environments that are a table of outcomes."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -25,8 +26,8 @@ class Finite(Task):
         super().__post_init__()
         self._set(outcomes=self._tabulate())
 
-    def _tabulate(self) -> Outcomes:
-        raise NotImplementedError
+    @abstractmethod
+    def _tabulate(self) -> Outcomes: ...
 
     @property
     def spec(self) -> Spec:

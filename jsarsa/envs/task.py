@@ -1,5 +1,6 @@
 """What the built-in environments share: a time limit and the shape of a step."""
 
+from abc import abstractmethod
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, NamedTuple
 
@@ -42,12 +43,12 @@ class Task(Environment):
     _: KW_ONLY
     time_limit: Any = time_limit(None)
 
-    def _start(self, key: Array) -> PyTree:
-        raise NotImplementedError
+    @abstractmethod
+    def _start(self, key: Array) -> PyTree: ...
 
+    @abstractmethod
     def _move(self, key: Array, world: Any, action: Array) -> tuple[PyTree, Any, Any]:
         """Return the next world, the reward, and whether the task has ended."""
-        raise NotImplementedError
 
     def _observe(self, world: Any) -> PyTree:
         return world

@@ -26,13 +26,13 @@ def segment_length(num_envs: int) -> int:
 class Plan(NamedTuple):
     """One call's work: `pieces` stretches of batches, each inside one window.
 
-    A piece starts `offset` batches into a segment of the window `point`, and `closes` it or not.
+    A piece starts `offset` batches into a segment of the window `window`, and `closes` it or not.
     """
 
     pieces: Any
     batches: Any
     offset: Any
-    point: Any
+    window: Any
     closes: Any
 
     @property
@@ -95,14 +95,14 @@ class Budget:
     def plan(self, position: int, goal: int) -> Plan:
         """Return a call from `position` to `goal`, or as far towards it as one call goes."""
         segment, plan = segment_length(self.num_envs), Plan.empty()
-        point, pieces = int(np.searchsorted(self.ends, position, side="right")), 0
+        window, pieces = int(np.searchsorted(self.ends, position, side="right")), 0
         while position < min(goal, self.batches) and pieces < PIECES_PER_CALL:
-            left = int(self.ends[point]) - position
+            left = int(self.ends[window]) - position
             size = min(left, goal - position, LONGEST_PIECE)
-            offset = (position - (int(self.ends[point - 1]) if point else 0)) % segment
-            for column, value in zip(plan[1:], (size, offset, point, size == left), strict=True):
+            offset = (position - (int(self.ends[window - 1]) if window else 0)) % segment
+            for column, value in zip(plan[1:], (size, offset, window, size == left), strict=True):
                 column[pieces] = value
-            position, point, pieces = position + size, point + (size == left), pieces + 1
+            position, window, pieces = position + size, window + (size == left), pieces + 1
         return plan._replace(pieces=np.int32(pieces))
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 
-from jsarsa.agents.settling import with_ledgers_paid
 from jsarsa.execution.cluster import highest, wait_for_all
 from jsarsa.execution.identities import described_loops, identity_of
 from jsarsa.execution.job import Job, check_runs_fit
@@ -24,6 +23,7 @@ from jsarsa.storage.archive import Contents
 from jsarsa.storage.files import locked, remove_drafts
 from jsarsa.storage.identity import Identity
 from jsarsa.storage.packing import packed, unpacked
+from jsarsa.values.linear_state import with_ledgers_settled
 
 
 class Checkpoint:
@@ -110,7 +110,7 @@ class Checkpoint:
                 f"the {name} in {path} has another layout, and restarts", RuntimeWarning, 2
             )
         curves = {k.removeprefix("curves."): x for k, x in stored.arrays.items()}
-        runs = Run(state.completed(like, *job.new_runs()), job.budget.recorder().restored(curves))
+        runs = Run(state.completed(like, *job.new_runs()), job.recorder.restored(curves))
         evaluations = {step: Evaluation(*rest) for step, *rest in progress["evaluations"]}
 
         def agents() -> Any:
@@ -137,9 +137,9 @@ class Checkpoint:
 
     def _contents(self, snapshot: Snapshot) -> Contents:
         state, budget = snapshot.runs.loop, self.job.budget
-        agents = snapshot.agents if snapshot.finished else with_ledgers_paid(state.agent)
+        agents = snapshot.agents if snapshot.finished else with_ledgers_settled(state.agent)
         manifest, arrays = packed(loop_parts(state), loop_parts(state._replace(agent=agents)))
-        curves = budget.recorder().stored(snapshot.runs.log, budget.points)
+        curves = self.job.recorder.stored(snapshot.runs.log, budget.points)
         evaluations = [(step, *found) for step, found in snapshot.evaluations.items()]
         progress = {"position": snapshot.position, "finished": snapshot.finished}
         manifest |= {

@@ -173,7 +173,7 @@ def _closing(runner: Runner) -> Iterator[None]:
 
 def _first_pace(job: Job) -> int:
     """Guess the batches in a short round from the state's size. Users' code may take any time."""
-    if job.on_host or job.stacked.code:
+    if job.on_host or job.stacked.code or job.metrics:
         return 1
     work = len(job.seed) * job.budget.num_envs * (100 + bytes_of(job.shapes.loop))
     return max(1, 10**9 // work)
@@ -193,7 +193,7 @@ def _raise_faults(job: Job, runner: Runner) -> None:
     faults = runner.read(lambda run: run.loop.episode.fault)
     harmful = faults.kind != 0
     if (faults.kind == INFINITE).any():
-        diverged = job.budget.recorder().diverged(runner.read(lambda run: run.log))
+        diverged = job.recorder.diverged(runner.read(lambda run: run.log))
         harmful &= (faults.kind != INFINITE) | diverged[:, None]
     if harmful.any():
         run, env = np.argwhere(harmful)[0]

@@ -15,7 +15,7 @@ from jsarsa._xla.hints import after
 from jsarsa._xla.options import known, step_options
 from jsarsa.agents.base import Agent
 from jsarsa.core.arrays import to_numpy, with_keys
-from jsarsa.core.batching import both, drop_axis, each, when, zeros
+from jsarsa.core.batching import both, drop_axis, each, select, when, zeros
 from jsarsa.core.environment import standardized
 from jsarsa.core.fields import count, part
 from jsarsa.core.host_environment import HostEnvironment, HostStep
@@ -26,13 +26,22 @@ from jsarsa.core.types import TimeStep
 from jsarsa.execution.budget import Plan, segment_length
 from jsarsa.execution.layout import cores
 from jsarsa.execution.packing import Packing, as_bytes
-from jsarsa.execution.programs import Run, current_epsilon, start_run
+from jsarsa.execution.programs import Run, start_run
 from jsarsa.execution.recorders import Recorder
 from jsarsa.execution.runner import Advance, Runner, run_shapes
 from jsarsa.execution.signals import interruptible
 from jsarsa.execution.stacking import StackedLoops
 from jsarsa.loops.faults import Fault, fault_in
-from jsarsa.loops.interaction import Episode, absorb, choose
+from jsarsa.loops.interaction import (
+    Episode,
+    Move,
+    Situation,
+    act,
+    arrived,
+    begun,
+    choose,
+    learn_from,
+)
 from jsarsa.loops.loop import Draws, LoopState
 
 POLLS = 1000 if cores() > 1 else 0
@@ -41,7 +50,7 @@ POLLS = 1000 if cores() > 1 else 0
 class HostLoop(Module):
     """The counterpart of `Loop`. Its state has no `env`, and its episodes start in `_begin`."""
 
-    agent: Agent = part(Agent)
+    agent: Agent[Any] = part(Agent)
     env: HostEnvironment = static()
     num_envs: int = count(1)
 
@@ -52,7 +61,9 @@ class HostLoop(Module):
         mask = jnp.ones(spec.num_actions, bool) if self.env.masked else None
         blank = zeros((self.num_envs,), standardized(TimeStep(spec.example(), mask=mask), spec))
         words = jax.random.bits(stream_key, (2, self.num_envs), jnp.uint32)
-        episode = Episode.start(self.agent, blank, Fault(*jnp.zeros((2, self.num_envs), jnp.int32)))
+        first = begun(self.agent, agent_state, blank.obs, blank.mask)
+        no_fault = Fault(*jnp.zeros((2, self.num_envs), jnp.int32))
+        episode = Episode.start(self.agent, first, self.num_envs, no_fault)
         return LoopState(agent_state, None, episode, Stream.start(tuple(words)))
 
 
@@ -73,42 +84,49 @@ def _begin(
 ) -> Any:
     loop, state = loops.at(setting), run.loop
     agent, learned = loop.agent, loop.agent.restart(state.agent)
-    episode = Episode.start(agent, first.outcome, state.episode.fault)
+    here = begun(agent, learned, first.obs, first.mask)
+    episode = Episode.start(agent, here, loop.num_envs, state.episode.fault)
     state = LoopState(learned, None, episode, state.stream.advance(1))
-    action = choose(agent, learned, episode, _draws(run.loop.stream).action)
-    return (state, recorder.begin(run.log), action), run.log
+    choice = choose(agent, learned, episode, here, _draws(run.loop.stream).action)
+    return (state, recorder.begin(run.log), choice), run.log
 
 
 def _step(
-    loops: StackedLoops, recorder: Recorder, setting: Array, carry: Any, seen: HostStep
+    loops: StackedLoops, recorder: Recorder, setting: Array, carry: Any, shown: HostStep
 ) -> Any:
-    (state, tally, action), loop = carry, loops.at(setting)
-    agent, spec, outcome = loop.agent, loop.env.spec, seen.outcome
-    draws, valid = _draws(state.stream), both(seen.real, recorder.active(tally))
-    learned, episode, log = absorb(
-        agent, state.agent, state.episode, action, outcome, draws.next_action, valid, seen.cut
-    )
+    (state, tally, choice), loop = carry, loops.at(setting)
+    agent, spec, outcome, here = loop.agent, loop.env.spec, shown.outcome, state.episode.situation
+    draws, valid = _draws(state.stream), both(shown.real, recorder.active(tally))
+    there = arrived(agent, state.agent, state.episode, choice.action, outcome)
+    context, next_choice = there.context, None
+    if agent.has_memory:
+        goes_on = both(shown.real, ~(outcome.terminated | outcome.truncated))
+        context = select(goes_on, context, begun(agent, state.agent, shown.obs, None).context)
+    if agent.uses_next_action:
+        there = there.valued(agent, state.agent)
+        next_choice = act(agent, state.agent, draws.next_action, there)
+    move = Move(here, choice, outcome, there, next_choice, shown.cut)
+    learned, episode, log = learn_from(agent, state.agent, state.episode, move, valid)
     no = jnp.zeros_like(outcome.terminated)
-    acted_on = TimeStep(state.episode.obs, outcome.reward, no, no, state.episode.mask)
+    acted_on = TimeStep(here.obs, outcome.reward, no, no, here.mask)
     fault = state.episode.fault.then(_faults(spec, acted_on), valid)
     fault = fault.then(_faults(spec, outcome), valid)
-    episode = episode._replace(obs=seen.obs, mask=seen.mask, fault=fault)
-    action = choose(agent, learned, episode, draws.action)
+    episode = episode.at(Situation(shown.obs, shown.mask, context))._replace(fault=fault)
     return (
         LoopState(learned, None, episode, state.stream.advance(1)),
-        recorder.record(tally, log),
-        action,
+        recorder.record(tally, log, agent, learned),
+        choose(agent, learned, episode, episode.situation, draws.action),
     )
 
 
 def _end_segment(
     loops: StackedLoops, recorder: Recorder, setting: Array, carry: Any, log: Any, counts: Any
 ) -> Any:
-    (state, tally, action), (transitions, complete, point, closes) = carry, counts
-    epsilon = current_epsilon(loops.at(setting).agent, state.agent)
-    log = recorder.close(recorder.end(log, tally, transitions, complete), point, closes, epsilon)
+    (state, tally, choice), (transitions, complete, window, closes) = carry, counts
+    log = recorder.end(log, tally, transitions, complete)
+    log = recorder.close(log, window, closes, loops.at(setting).agent, state.agent)
     active = recorder.active(recorder.begin(log))
-    return (state, recorder.begin(log), action), log, True if active is None else active.any()
+    return (state, recorder.begin(log), choice), log, True if active is None else active.any()
 
 
 def _start(loops: StackedLoops, recorder: Recorder, setting: Array, key: Array, *rest: Any) -> Run:
@@ -124,17 +142,17 @@ def _for_runs(function: Callable[..., Any], shared: Any, *runs: Any) -> Any:
 def _packed_step(
     fixed: Packing, carried: Packing, shown: Packing, options: Any
 ) -> Callable[..., Any]:
-    def step(given: list[Array], carry: list[Array], seen: Array) -> Any:
+    def step(given: list[Array], carry: list[Array], data: Array) -> Any:
         def advance(carry: Any) -> Any:
             shared, setting = fixed.unpack(given)
             moved = _for_runs(
-                _step, shared, setting, carried.unpack(carry[0]), shown.from_bytes(seen)
+                _step, shared, setting, carried.unpack(carry[0]), shown.from_bytes(data)
             )
-            return carried.pack(moved), moved[-1].ravel()
+            return carried.pack(moved), moved[-1].action.ravel()
 
         # Always true, but XLA makes one kernel only of a loop.
-        once = after(seen, jnp.int32(1)) == 1
-        return when(once, advance, (carry, carried.unpack(carry)[-1].ravel()))
+        once = after(data, jnp.int32(1)) == 1
+        return when(once, advance, (carry, carried.unpack(carry)[-1].action.ravel()))
 
     return jax.jit(step, donate_argnums=1, compiler_options=dict(options))
 
@@ -191,7 +209,7 @@ class HostRunner(Runner):
             while left:
                 (taken, error), transitions = self._take_steps(min(left, room), deadline)
                 closes = plan.closes[piece] and taken == left
-                marks = (taken == room or closes, plan.point[piece], closes)
+                marks = (taken == room or closes, plan.window[piece], closes)
                 counts = (transitions, *(np.full(self.shape[0], mark) for mark in marks))
                 self.carry, self.log, busy = _for_runs(
                     _end_segment, *self.fixed, self.carry, self.log, counts
@@ -210,21 +228,21 @@ class HostRunner(Runner):
             _packed_step(given, carried, self.shown, self.options),
             _pack(given, self.fixed),
         )
-        carry, actions = _pack(carried, self.carry), self.carry[-1].ravel()
+        carry, actions = _pack(carried, self.carry), self.carry[-1].action.ravel()
         dummies, gate = np.zeros(self.shape[0], np.int32), interruptible()
         taken, error = 0, None
         while taken < steps and not (taken and time.monotonic() > deadline):
             chosen = _awaited(actions)
             try:
                 with gate:
-                    seen = self.copies.step(chosen)
+                    shown = self.copies.step(chosen)
             except BaseException as failure:  # The agents have learned nothing from this step.
                 error = failure
                 break
-            carry, actions = step(fixed, carry, as_bytes(seen))
+            carry, actions = step(fixed, carry, as_bytes(shown))
             taken += 1
-            if seen.real is not None:
-                dummies += (~seen.real).reshape(self.shape).sum(1, dtype=np.int32)
+            if shown.real is not None:
+                dummies += (~shown.real).reshape(self.shape).sum(1, dtype=np.int32)
         self.carry = _unpack(carried, carry)
         return Advance(taken, error), taken * self.shape[1] - dummies
 

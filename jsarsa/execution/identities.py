@@ -7,6 +7,7 @@ from jsarsa.execution.job import Job
 from jsarsa.storage.description import describe
 from jsarsa.storage.identity import Identity, data_code, python_code, tried_code
 from jsarsa.storage.saving import packed_agent
+from jsarsa.storage.trials import metrics_trial
 
 
 def described_loops(job: Job) -> Any:
@@ -23,6 +24,9 @@ def identity_of(job: Job, evaluations: dict[str, int]) -> Identity:
     code = {" or ".join(trial.about): tried_code(trial) for trial in job.trials}
     if code and len(job.loops) > 1:  # Trials see the first setting alone.
         code["the settings of the sweep"] = data_code(job.stacked)
+    if job.metrics:
+        settings |= describe({"metrics": ", ".join(job.metrics)})
+        code["metrics"] = tried_code(metrics_trial(job.loops[0], job.metrics))
     if job.on_host:
         values, sources = job.loops[0].env.read_settings()
         settings |= describe(values, "env")

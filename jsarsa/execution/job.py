@@ -17,10 +17,14 @@ from jsarsa.execution.budget import Budget
 from jsarsa.execution.cluster import ClusterRunner
 from jsarsa.execution.host import HostLoop, HostRunner
 from jsarsa.execution.layout import bytes_of
+from jsarsa.execution.measuring import Measuring
 from jsarsa.execution.memory import COPIES, check_fits
-from jsarsa.execution.programs import Run, start_run
+from jsarsa.execution.metrics import Metrics, check_names, logged_numbers, traced_metrics
+from jsarsa.execution.programs import Run, start_loop
+from jsarsa.execution.recorders import Recorder
 from jsarsa.execution.runner import CompiledRunner, Runner, run_shapes
 from jsarsa.execution.stacking import StackedLoops, stack_loops
+from jsarsa.loops.evaluate import episode_allowance
 from jsarsa.loops.loop import Loop
 from jsarsa.storage.trials import Trial, trials
 from jsarsa.values.linear import needs_remainders
@@ -28,17 +32,12 @@ from jsarsa.values.linear import needs_remainders
 MAX_RUNS = 10**8
 
 
-def make_loop(agent: Agent, env: Any, num_envs: int | None) -> Any:
+def make_loop(agent: Agent[Any], env: Any, num_envs: int | None) -> Any:
     check_type("train(agent, env, key): agent", agent, Agent)
     if isinstance(env, HostEnvironment):
         return HostLoop(agent, env, env.width if num_envs is None else num_envs)
     require_compiled(env, "train")
     return Loop(agent, env, 1 if num_envs is None else num_envs)
-
-
-def episode_allowance(env: Any) -> int:
-    """Return more steps than an episode of a policy that gets anywhere should need."""
-    return max(10_000, min(env.spec.num_states or 0, 10**7), getattr(env, "time_limit", 0) or 0)
 
 
 def make_budget(loop: Any, steps: Any, episodes: Any, window: Any, max_steps: Any) -> Budget:
@@ -62,7 +61,8 @@ class Job:
     """Run i follows `loops[setting[i]]` on the stream numbered `seed[i]`, from `key`.
 
     Runs start from the loop states in `continued`, or else the agents' states in `agents`.
-    `remainders` is true where those keep remainders, whatever the step sizes are now.
+    `remainders` is true where those keep remainders, whatever the step sizes are now. With
+    `metrics=None`, the numbers in a step's info are not measured either.
     """
 
     loops: Sequence[Any]
@@ -73,15 +73,28 @@ class Job:
     agents: Any = None
     continued: Any = None
     remainders: bool = False
+    metrics: Metrics | None = None
     stacked: StackedLoops = None  # type: ignore[assignment]
+    recorder: Recorder = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
-        if self.stacked is None:  # Else it is handed on by `dataclasses.replace`.
+        if self.stacked is None:  # Else both are handed on by `dataclasses.replace`.
             remainders = self.remainders or any(needs_remainders(x.agent) for x in self.loops)
             # First, so that numbers that programs cannot hold are refused before any tracing.
             stacked = stack_loops(self.loops, (), remainders=remainders)
             code = tuple(trial.digest() for trial in self.trials)
             vars(self)["stacked"] = stacked.replace(code=code)
+            vars(self)["recorder"] = self._recorder()
+
+    def _recorder(self) -> Recorder:
+        base = self.budget.recorder()
+        if self.metrics is None:
+            return base
+        like = run_shapes(self.stacked, base, self.key).loop
+        numbers = logged_numbers(self.loops[0], self.stacked, like)
+        check_names(self.metrics, numbers)
+        metrics = traced_metrics(self.metrics, self.stacked, like)
+        return Measuring(base, metrics, numbers) if metrics or numbers else base
 
     @property
     def on_host(self) -> bool:
@@ -96,7 +109,7 @@ class Job:
 
     @cached_property
     def shapes(self) -> Run:
-        return run_shapes(self.stacked, self.budget.recorder(), self.key)
+        return run_shapes(self.stacked, self.recorder, self.key)
 
     def with_runs(self, runs: int) -> "Job":
         """Return the job with so many runs of its first setting, if they fit in memory."""
@@ -108,13 +121,13 @@ class Job:
         """Return a function that gives the loop states of new runs, and then its arguments."""
 
         def start(shared: Any, *runs: Any) -> Any:
-            return jax.vmap(lambda *one: start_run(*shared, *one, None).loop)(*runs)
+            return jax.vmap(lambda *one: start_loop(*shared, *one, None))(*runs)
 
-        shared = self.stacked, self.budget.recorder(), self.key
+        shared = self.stacked, self.key
         return start, shared, self.setting.astype(np.int32), self.seed.astype(np.uint32)
 
     def open(self, saved: Run | None = None) -> Runner:
-        recorder = self.budget.recorder()
+        recorder = self.recorder
         if saved is None:
             check_runs_fit(len(self.seed), self.shapes)
         if saved is None and self.continued is not None:

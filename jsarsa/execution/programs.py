@@ -8,14 +8,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.branches import in_any_run
 from jsarsa._xla.hints import stored
-from jsarsa.core.batching import add_axis, drop_axis, each, in_any_run
+from jsarsa.core.batching import add_axis, drop_axis, each
 from jsarsa.core.random import as_key, key_words
 from jsarsa.execution.budget import Plan, segment_length
 from jsarsa.execution.recorders import Recorder
 from jsarsa.execution.stacking import StackedLoops
-from jsarsa.loops.loop import LoopState, fold
-from jsarsa.values.linear import with_remainders
+from jsarsa.loops.folding import fold
+from jsarsa.loops.loop import LoopState
+from jsarsa.values.linear_state import with_remainders
 
 
 class Run(NamedTuple):
@@ -30,17 +32,17 @@ def run_key(key: Array, seed: Array) -> Array:
 
 
 @jax.jit
-def start_run(
-    loops: StackedLoops, recorder: Recorder, key: Array, setting: Array, seed: Array, agent: Any
-) -> Run:
+def start_loop(
+    loops: StackedLoops, key: Array, setting: Array, seed: Array, agent: Any
+) -> LoopState:
     state = loops.at(setting).init(run_key(key, seed), agent)
-    return Run(with_remainders(state) if loops.remainders else state, recorder.init())
+    return with_remainders(state) if loops.remainders else state
 
 
-def current_epsilon(agent: Any, state: Any) -> Array:
-    """Return ε, or −1 where there is none."""
-    with jax.debug_nans(False):
-        return jnp.fmax(agent.epsilon(state), -1)
+@jax.jit
+def start_run(loops: StackedLoops, recorder: Recorder, *arguments: Any) -> Run:
+    """Takes what `start_loop` does."""
+    return Run(start_loop(loops, *arguments), recorder.init())
 
 
 def advance_run(
@@ -57,7 +59,7 @@ def advance_run(
             state,
             recorder.begin(log),
             size,
-            record=recorder.record,
+            record=lambda tally, step, state: recorder.record(tally, step, loop.agent, state),
             active=recorder.active,
             lookahead=min(lookahead, length),
         )
@@ -71,8 +73,7 @@ def advance_run(
     def piece(index: Array, run: Run) -> Run:
         closes, start = plan.closes[index], (run, plan.batches[index], length - plan.offset[index])
         state, log = jax.lax.while_loop(has_work, partial(segment, closes), start)[0]
-        epsilon = current_epsilon(loop.agent, state.agent)
-        return Run(state, recorder.close(log, plan.point[index], closes, epsilon))
+        return Run(state, recorder.close(log, plan.window[index], closes, loop.agent, state.agent))
 
     return jax.lax.fori_loop(jnp.int32(0), plan.pieces, piece, run)
 

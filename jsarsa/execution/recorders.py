@@ -3,6 +3,7 @@
 A recorder folds steps into a cheap tally, and a segment's tally into its log.
 """
 
+from abc import abstractmethod
 from dataclasses import field
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from jsarsa._xla.indexing import put
 from jsarsa.core.arithmetic import Sum, summed, times
 from jsarsa.core.batching import select, zero_unless
 from jsarsa.core.module import Module, static
-from jsarsa.loops.interaction import StepLog
+from jsarsa.loops.logs import StepLog
 
 WINDOW_CURVES = ("returns", "lengths", "reward_rate", "td_error", "mean_q", "epsilon")
 _STAND_INS = np.array([0, 0, 0, -1, 0, -1], np.float32)
@@ -25,47 +26,45 @@ _MARKERS = [1, 1, 3, 3, 3, 5]
 
 
 class Recorder(Module):
-    capacity: int = static()
-    num_envs: int = static()
-
+    @abstractmethod
     def init(self, numpy: Any = jnp) -> Any:
         """Return an empty log; with NumPy itself as `numpy`, without compiling anything."""
-        raise NotImplementedError
 
+    @abstractmethod
     def begin(self, log: Any) -> Any:
         """Return the tally so far of the segment under way."""
-        raise NotImplementedError
 
-    def record(self, tally: Any, step: StepLog) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def record(self, tally: Any, step: StepLog, agent: Any, state: Any) -> Any:
+        """Take in a step, after which `agent` is in `state`."""
 
+    @abstractmethod
     def end(self, log: Any, tally: Any, transitions: Array, complete: Array) -> Any:
         """Return the log after a segment, or after a part of one unless `complete`."""
-        raise NotImplementedError
 
     def active(self, tally: Any) -> Array | None:
         """Mark the environments that still have work; None if all always do."""
         return None
 
-    def close(self, log: Any, point: Array, closes: Array, epsilon: Array) -> Any:
-        """Write the means so far of the window at `point`, and start another if it `closes`."""
+    def close(self, log: Any, window: Array, closes: Array, agent: Any, state: Any) -> Any:
+        """Write the means so far of the window at `window`, and start another if it `closes`."""
         return log
 
+    @abstractmethod
     def curves(self, logs: Any, points: int) -> dict[str, np.ndarray]:
         """Return `[runs, points]` arrays, given NumPy logs with a leading axis of runs."""
-        raise NotImplementedError
 
+    @abstractmethod
     def diverged(self, logs: Any) -> np.ndarray:
         """Mark the runs in which an error has not been finite."""
-        raise NotImplementedError
 
     def stored(self, logs: Any, points: int) -> dict[str, np.ndarray]:
         """Return all that `logs` hold, in a form that does not depend on their layout."""
         return self.curves(logs, points) | {"diverged": self.diverged(logs)}
 
+    @abstractmethod
     def restored(self, stored: dict[str, np.ndarray]) -> Any:
         """Undo `stored`."""
-        raise NotImplementedError
 
     def empty(self, runs: int) -> Any:
         return jax.tree.map(lambda leaf: np.repeat(leaf[None], runs, 0), self.init(np))
@@ -96,6 +95,8 @@ class WindowLog(NamedTuple):
 class WindowRecorder(Recorder):
     """Keeps means over windows of steps. A missing one is NaN, unless there are `stand_ins`."""
 
+    capacity: int = static()
+    num_envs: int = static()
     stand_ins: bool = static(False)
 
     @property
@@ -109,10 +110,13 @@ class WindowRecorder(Recorder):
         count, no = numpy.zeros((), np.int32), numpy.zeros((), bool)
         return WindowLog(means, Sum(nothing, nothing), tally, count, no)
 
+    def places(self, points: int) -> np.ndarray:
+        return np.arange(points)
+
     def begin(self, log: WindowLog) -> WindowTally:
         return log.tally
 
-    def record(self, tally: WindowTally, step: StepLog) -> WindowTally:
+    def record(self, tally: WindowTally, step: StepLog, agent: Any, state: Any) -> WindowTally:
         finished = (
             jnp.where(step.ended, x, 0) for x in (step.returns, step.lengths, jnp.float32(1))
         )
@@ -129,7 +133,9 @@ class WindowRecorder(Recorder):
         sums = select(complete, log.sums.add(totals), log.sums)
         return WindowLog(log.means, sums, *open_, diverged)
 
-    def close(self, log: WindowLog, point: Array, closes: Array, epsilon: Array) -> WindowLog:
+    def close(
+        self, log: WindowLog, window: Array, closes: Array, agent: Any, state: Any
+    ) -> WindowLog:
         so_far = log.sums.total + _totals(log)
         returns, lengths, episodes, reward, squared_error, value, steps = so_far
 
@@ -137,11 +143,13 @@ class WindowRecorder(Recorder):
             return total / (jnp.maximum(count, 1) if self.stand_ins else count)
 
         per_step = mean(reward, steps), jnp.sqrt(mean(squared_error, steps)), mean(value, steps)
+        with jax.debug_nans(False):
+            epsilon = jnp.fmax(jnp.asarray(agent.epsilon(state), jnp.float32), -1)
         epsilon = jnp.where(epsilon < 0, self._missing[-1], epsilon)
         row = jnp.stack([mean(returns, episodes), mean(lengths, episodes), *per_step, epsilon])
         if self.stand_ins:
             row = jnp.where(steps > 0, row, self._missing)
-        written = jax.lax.dynamic_update_index_in_dim(log.means, row, point, 1)
+        written = jax.lax.dynamic_update_index_in_dim(log.means, row, window, 1)
         return log._replace(means=written, sums=log.sums.cleared(closes))
 
     def curves(self, logs: WindowLog, points: int) -> dict[str, np.ndarray]:
@@ -190,6 +198,8 @@ class EpisodeLog(NamedTuple):
 class EpisodeRecorder(Recorder):
     """Keeps every episode. Each environment has a fixed `quota`, so short ones are not favored."""
 
+    capacity: int = static()
+    num_envs: int = static()
     quota: Any = field()
 
     def init(self, numpy: Any = jnp) -> EpisodeLog:
@@ -203,15 +213,23 @@ class EpisodeRecorder(Recorder):
     def begin(self, log: EpisodeLog) -> EpisodeLog:
         return log
 
+    def slots(self, tally: EpisodeLog) -> Array:
+        """Return the place of each environment's episode under way."""
+        return jnp.arange(self.num_envs, dtype=jnp.int32) * self.capacity + tally.finished
+
+    def places(self, points: int) -> np.ndarray:
+        """Return the places of the first episodes, in the order of a curve."""
+        slot, env = np.divmod(np.arange(points), self.num_envs)
+        return env * self.capacity + slot
+
     def active(self, tally: EpisodeLog) -> Array:
         return (tally.finished < self.quota) & ~tally.diverged
 
-    def record(self, tally: EpisodeLog, step: StepLog) -> EpisodeLog:
+    def record(self, tally: EpisodeLog, step: StepLog, agent: Any, state: Any) -> EpisodeLog:
         # Written in every step: the last write to a slot is the one that ends its episode.
-        slots = jnp.arange(self.num_envs, dtype=jnp.int32) * self.capacity + tally.finished
         so_far = jnp.stack([step.returns, step.lengths], axis=1)
         return tally._replace(
-            episodes=put("set", tally.episodes, slots, so_far, unread=True),
+            episodes=put("set", tally.episodes, self.slots(tally), so_far, unread=True),
             finished=tally.finished + step.ended.astype(jnp.int32),
             squared_error=tally.squared_error + step.td_error**2,
         )
@@ -245,7 +263,6 @@ class EpisodeRecorder(Recorder):
         slot, env = np.divmod(np.arange(points), self.num_envs)
         done = slot < logs.finished[:, env]
         columns = (
-            np.where(done, logs.episodes[:, 2 * (env * self.capacity + slot) + i], np.nan)
-            for i in range(2)
+            np.where(done, logs.episodes[:, 2 * self.places(points) + i], np.nan) for i in range(2)
         )
         return dict(zip(("returns", "lengths"), columns, strict=True))

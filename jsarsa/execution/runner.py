@@ -1,5 +1,6 @@
 """Advancing many runs of a compiled environment."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
@@ -29,19 +30,19 @@ class Advance(NamedTuple):
     error: BaseException | None = None
 
 
-class Runner:
+class Runner(ABC):
     """Holds the runs of a job between calls. Subclasses differ in where environments step."""
 
+    @abstractmethod
     def advance(self, plan: Plan, deadline: float) -> Advance:
         """Carry out `plan`, or stop at the monotonic time `deadline` if that is possible."""
-        raise NotImplementedError
 
+    @abstractmethod
     def read(self, select: Callable[[Run], Any]) -> Any:
         """Return a NumPy copy of some part of every run, with a leading axis of runs."""
-        raise NotImplementedError
 
-    def close(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def close(self) -> None: ...
 
 
 def run_shapes(loops: StackedLoops, recorder: Recorder, key: jax.Array) -> Run:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jsarsa._xla.lanes import GROUP_BYTES
-from jsarsa.agents.settling import holds_back
+from jsarsa.agents.shortcuts import holds_back
 from jsarsa.core.arrays import to_numpy, with_keys
 from jsarsa.execution.job import Job
 from jsarsa.execution.layout import bytes_of
@@ -47,7 +47,7 @@ class Snapshot:
         points = budget.points
         if budget.episodes is None:
             points = len(budget.window_ends(self.position))
-        curves = budget.recorder().curves(self.runs.log, points)
+        curves = self.job.recorder.curves(self.runs.log, points)
         if budget.episodes is None or self.finished:
             return curves
         played = np.flatnonzero(~np.isnan(curves["lengths"]).all(0))
@@ -62,7 +62,7 @@ class Snapshot:
     def agents(self) -> Any:
         """The agents' states as if training ended here: nothing waits, and no weight lags."""
         states, like = self.runs.loop.agent, self.job.shapes.loop.agent
-        if not holds_back(states):
+        if not holds_back(self.job.loops[0].agent, states):
             return with_keys(states, like)
         states = with_keys(self.stored_agents() if self.stored_agents else states, like)
         runs, setting = len(self.job.seed), self.job.setting.astype(np.int32)
@@ -79,7 +79,7 @@ class Snapshot:
     @cached_property
     def diverged(self) -> np.ndarray:
         # The last update can spoil a weight that no error has been read from yet.
-        diverged = self.job.budget.recorder().diverged(self.runs.log)
+        diverged = self.job.recorder.diverged(self.runs.log)
         learned = [part.value for part in parts_of(self.runs.loop.agent) if part.role == LEARNED]
         for leaf in jax.tree.leaves(learned):
             if jnp.issubdtype(leaf.dtype, jnp.floating) and not np.isfinite(leaf).all():

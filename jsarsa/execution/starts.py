@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from jsarsa.agents.states import spec_of
 from jsarsa.core.arrays import with_keys
 from jsarsa.execution.job import Job
 from jsarsa.loops.loop import LoopState
 from jsarsa.storage.basis import check_same_basis
 from jsarsa.storage.description import describe, difference, refuse
-from jsarsa.storage.layout import SPARE, UNDER_WAY, Part, parts_of
+from jsarsa.storage.layout import FOLLOWS, SPARE, UNDER_WAY, Part, parts_of
 from jsarsa.storage.packing import packed, unpacked
 from jsarsa.storage.saving import packed_agent, stored_runs
 
@@ -21,6 +22,7 @@ def loop_parts(state: LoopState) -> list[Part]:
         Part("env", UNDER_WAY, state.env),
         Part("episode", UNDER_WAY, state.episode),
         Part("stream", SPARE, state.stream),
+        Part("foresight", FOLLOWS, state.foresight),
     ]
 
 
@@ -31,9 +33,8 @@ def _runs(held: int, wanted: int | None) -> int:
 
 
 def _check_spec(job: Job, state: Any) -> None:
-    refuse(
-        "start", difference(describe(state.spec, "spec"), describe(job.loops[0].env.spec, "spec"))
-    )
+    if (spec := spec_of(state)) is not None:
+        refuse("start", difference(describe(spec, "spec"), describe(job.loops[0].env.spec, "spec")))
 
 
 def continuing(job: Job, earlier: LoopState, runs: int | None) -> Job:

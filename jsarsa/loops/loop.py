@@ -1,15 +1,15 @@
 """Acting, learning and resetting, as pure functions."""
 
-from collections.abc import Callable
 from dataclasses import field
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.base import Agent, check_one_run
+from jsarsa.agents.base import Agent
+from jsarsa.agents.states import check_any_agent
 from jsarsa.core.batching import both, each, select
 from jsarsa.core.checks import check_count, check_key
 from jsarsa.core.environment import Environment, require_compiled, standardized
@@ -19,9 +19,18 @@ from jsarsa.core.random import Stream, Words, as_key
 from jsarsa.core.spec import trusting_observations
 from jsarsa.core.types import TimeStep
 from jsarsa.loops.faults import fault_in
-from jsarsa.loops.interaction import Episode, StepLog, absorb, act, choose
+from jsarsa.loops.foresight import Foresight
+from jsarsa.loops.interaction import (
+    Episode,
+    Move,
+    act,
+    arrived,
+    begun,
+    choose,
+    learn_from,
+)
+from jsarsa.loops.logs import StepLog
 
-T = TypeVar("T")
 Shown = tuple[PyTree, TimeStep, Any]
 """An environment's state, its timestep, and its `Fault` if it needs watching."""
 LONGEST_STRETCH = 128
@@ -41,21 +50,36 @@ class Draws(NamedTuple):
 
 
 class LoopState(NamedTuple):
-    """`agent` is the agent's state; the rest has a leading axis of environments."""
+    """What `Loop.init` and `Loop.run` return. All but `agent` has an axis of environments.
+
+    Attributes:
+        agent: The agent's state.
+        env: The environments' states.
+        episode: The episodes under way. Its `obs` and `mask` are what is to be acted on next.
+        stream: Where the random numbers come from.
+        foresight: Values that the next step can use again, or None.
+    """
 
     agent: Any
     env: PyTree
     episode: Episode
     stream: Stream
+    foresight: Foresight | None = None
 
 
 class Loop(Module):
     """One agent learning from `num_envs` copies of an environment.
 
-    The methods are pure, and work under your own `jit`, `vmap` and `scan`.
+    The methods are pure, and work under your own `jit`, `vmap`, `scan` and `grad`.
+
+    Examples:
+        >>> loop = jsarsa.Loop(agent, jsarsa.envs.CliffWalking(), num_envs=4)
+        >>> state, log = jax.jit(lambda key: loop.run(loop.init(key), 40, observations=True))(key)
+        >>> print(log.reward.shape, log.obs[0])
+        (10, 4) [36 36 36 36]
     """
 
-    agent: Agent = part(Agent)
+    agent: Agent[Any] = part(Agent)
     env: Environment = field()
     num_envs: int = count(1, high=2**24)
 
@@ -72,92 +96,41 @@ class Loop(Module):
             agent_key = as_key(words[:2], drawn=False)
             agent_state = self.agent.init(agent_key, self.env.spec, self.num_envs)
         else:
-            check_one_run(agent_state, "init(key, agent_state)")
+            check_any_agent(agent_state, "init(key, agent_state)")
             agent_state = self.agent.restart(agent_state)
-        env_state, first, fault = each(self._reset, resets)
-        episode = Episode.start(self.agent, first, fault)
-        if self._acts_across_resets:
-            action = act(self.agent, agent_state, actions, first.obs, first.mask)
-            episode = episode._replace(action=action, fresh=None)
-        return LoopState(agent_state, env_state, episode, Stream.start(stream))
+        env_state, first, fault = each(partial(_reset, self.env), resets)
+        here = begun(self.agent, agent_state, first.obs, first.mask)
+        episode = Episode.start(self.agent, here, self.num_envs, fault)
+        if _acts_across_resets(self):
+            choice = act(self.agent, agent_state, actions, here)
+            episode = episode._replace(fresh=None, **choice._asdict())
+        foresight = Foresight.start(self.agent, agent_state, here)
+        return LoopState(agent_state, env_state, episode, Stream.start(stream), foresight)
 
-    def run(self, state: LoopState, steps: int) -> tuple[LoopState, StepLog]:
-        """Take `steps` transitions in all, rounded up to whole batches.
+    def run(
+        self, state: LoopState, steps: int, *, observations: bool = False
+    ) -> tuple[LoopState, StepLog]:
+        """Take `steps` transitions in all, rounded up to whole batches, and return their log.
 
-        Each field of the log is `[batches, num_envs]`.
+        With `observations`, the log holds those too.
         """
         batches = -(-check_count("steps", steps) // self.num_envs)
 
         # In stretches, as XLA makes one kernel only of a loop whose draws and log are small.
         size = max(n for n in range(1, LONGEST_STRETCH + 1) if batches % n == 0)
 
+        def advance(state: LoopState, draws: Draws) -> tuple[LoopState, StepLog]:
+            state, log = take_step(self, state, draws, None)
+            return state, log if observations else log.without_observations()
+
         def stretch(state: LoopState, _: None) -> tuple[LoopState, StepLog]:
-            advance = partial(self._step, valid=None)
             state, log = jax.lax.scan(advance, state, Draws.ahead(state.stream, size))
             return state._replace(stream=state.stream.advance(size)), log
 
+        if state.foresight is not None:  # The caller may have changed the weights.
+            state = state._replace(foresight=state.foresight.forgotten())
         state, log = jax.lax.scan(stretch, state, length=batches // size)
-        return state, jax.tree.map(lambda leaf: leaf.reshape(batches, self.num_envs), log)
-
-    @property
-    def _acts_across_resets(self) -> bool:
-        """Whether a' at an episode's end can be the next episode's first action.
-
-        Nothing bootstraps from a terminal state, so one draw in each step is then enough.
-        """
-        return self.agent.uses_next_action and not self.env.truncates
-
-    def _reset(self, words: Words) -> Shown:
-        return self._standardized(*self.env.reset(self._key(words)))
-
-    def _move(self, words: Words, state: PyTree, action: Array) -> Shown:
-        return self._standardized(*self.env.step(self._key(words), state, action))
-
-    def _key(self, words: Words) -> Array:
-        return as_key(jnp.stack(words), drawn=self.env.drawn_keys)
-
-    def _standardized(self, state: PyTree, given: TimeStep) -> Shown:
-        env, timestep = self.env, standardized(given, self.env.spec)
-        uncast = timestep._replace(obs=given.obs)
-        fault = None if env.verified else fault_in(env.spec, uncast, truncates=env.truncates)
-        return jax.tree.map(jnp.asarray, state), timestep, fault
-
-    def _cut(self, episode: Episode, outcome: TimeStep) -> Array | None:
-        """Mark the episodes that the loop itself truncates with this step."""
-        return None
-
-    def _step(
-        self, state: LoopState, draws: Draws, valid: Array | None
-    ) -> tuple[LoopState, StepLog]:
-        with trusting_observations(self.env.verified):
-            return self._interact(state, draws, valid)
-
-    def _interact(
-        self, state: LoopState, draws: Draws, valid: Array | None
-    ) -> tuple[LoopState, StepLog]:
-        action = choose(self.agent, state.agent, state.episode, draws.action)
-        moved, outcome, move_fault = each(self._move, draws.step, state.env, action)
-        started, first, reset_fault = each(self._reset, draws.reset)
-        if (cut := self._cut(state.episode, outcome)) is not None:
-            outcome = outcome._replace(truncated=outcome.truncated | cut)
-        ended = outcome.terminated | outcome.truncated
-
-        def after_reset(shown: Any, where: Array) -> Any:
-            obs, mask = select(where, (first.obs, first.mask), (shown.obs, shown.mask))
-            return shown._replace(obs=obs, mask=mask)
-
-        if self._acts_across_resets:
-            outcome = after_reset(outcome, ended)
-        agent_state, episode, log = absorb(
-            self.agent, state.agent, state.episode, action, outcome, draws.next_action, valid, cut
-        )
-        if not self._acts_across_resets:
-            episode = after_reset(episode, both(ended, valid))
-        if episode.fault is not None:
-            fault = episode.fault.then(move_fault, valid).then(reset_fault, both(ended, valid))
-            episode = episode._replace(fault=fault)
-        env_state = select(valid, select(ended, started, moved), state.env)
-        return LoopState(agent_state, env_state, episode, state.stream), log
+        return state, jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), log)
 
 
 class LimitedLoop(Loop):
@@ -165,45 +138,79 @@ class LimitedLoop(Loop):
 
     limit: Any = 1
 
-    def _cut(self, episode: Episode, outcome: TimeStep) -> Array:
-        is_last = episode.length.add(1).total >= jnp.asarray(self.limit, jnp.float32)
-        return is_last & ~(outcome.terminated | outcome.truncated)
+
+def take_step(
+    loop: Loop, state: LoopState, draws: Draws, valid: Array | None
+) -> tuple[LoopState, StepLog]:
+    """Act, step the environments, choose a', learn, and reset where an episode has ended."""
+    agent, env, learned, episode = loop.agent, loop.env, state.agent, state.episode
+    with trusting_observations(env.verified):
+        here = episode.situation
+        if state.foresight is not None:
+            here = state.foresight.of(agent, learned, here)
+        choice = choose(agent, learned, episode, here, draws.action)
+        moved, outcome, move_fault = each(partial(_move, env), draws.step, state.env, choice.action)
+        started, first, reset_fault = each(partial(_reset, env), draws.reset)
+        outcome, cut = _with_limit(loop, episode, outcome)
+        ended = outcome.terminated | outcome.truncated
+
+        there = arrived(agent, learned, episode, choice.action, outcome)
+        anew = begun(agent, learned, first.obs, first.mask)
+        following, ahead = select(ended, anew, there), there
+        # Nothing bootstraps from a terminal state, so the next episode's first takes its turn.
+        if _acts_across_resets(loop):
+            ahead = following
+        elif state.foresight is not None:
+            ahead = select(outcome.terminated, anew, there)
+        if agent.uses_next_action or state.foresight is not None:
+            ahead = ahead.valued(agent, learned)
+        next_choice = (
+            act(agent, learned, draws.next_action, ahead) if agent.uses_next_action else None
+        )
+
+        move = Move(here, choice, outcome, there._replace(values=ahead.values), next_choice, cut)
+        learned, later, log = learn_from(agent, learned, episode, move, valid)
+
+    later = later.at(select(valid, following, episode.situation))
+    if later.fault is not None:
+        fault = later.fault.then(move_fault, valid).then(reset_fault, both(ended, valid))
+        later = later._replace(fault=fault)
+    foresight = None if state.foresight is None else Foresight.after(agent, learned, move, valid)
+    env_state = select(valid, select(ended, started, moved), state.env)
+    return LoopState(learned, env_state, later, state.stream, foresight), log
 
 
-def fold(
-    loop: Loop,
-    state: LoopState,
-    tally: T,
-    batches: Array,
-    *,
-    record: Callable[[T, StepLog], T],
-    active: Callable[[T], Array | None],
-    lookahead: int,
-) -> tuple[LoopState, T]:
-    """Take a traced number of batches, folding their logs into `tally` as they come.
+def _acts_across_resets(loop: Loop) -> bool:
+    """Return whether a' at an episode's end can be the next episode's first action.
 
-    An environment waits, unchanged, while `active(tally)` is false for it; it must then stay
-    so. `lookahead` steps are drawn at a time, which changes the speed and nothing else.
+    One draw in each step is then enough.
     """
-
-    def stretch(carry: tuple[LoopState, T, Array]) -> tuple[LoopState, T, Array]:
-        state, tally, left = carry
-        draws, size = Draws.ahead(state.stream, lookahead), jnp.minimum(left, lookahead)
-
-        def advance(index: Array, carry: Any) -> Any:
-            state, tally, taken = carry
-            now, valid = jax.tree.map(lambda words: _row(words, index), draws), active(tally)
-            state, log = loop._step(state, now, valid)
-            taken = None if valid is None else taken + valid.astype(jnp.int32)
-            return state, record(tally, log), taken
-
-        taken = None if active(tally) is None else jnp.zeros(loop.num_envs, jnp.int32)
-        state, tally, taken = jax.lax.fori_loop(jnp.int32(0), size, advance, (state, tally, taken))
-        stream = state.stream.advance(size if taken is None else taken)
-        return state._replace(stream=stream), tally, left - size
-
-    return jax.lax.while_loop(lambda carry: carry[2] > 0, stretch, (state, tally, batches))[:2]
+    return loop.agent.uses_next_action and not loop.env.truncates
 
 
-def _row(array: Array, index: Array) -> Array:
-    return jax.lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+def _with_limit(loop: Loop, episode: Episode, outcome: TimeStep) -> tuple[TimeStep, Array | None]:
+    """Truncate the episodes that the loop itself cuts with this step, and mark them."""
+    if not isinstance(loop, LimitedLoop):
+        return outcome, None
+    is_last = episode.length.add(1).total >= jnp.asarray(loop.limit, jnp.float32)
+    cut = is_last & ~(outcome.terminated | outcome.truncated)
+    return outcome._replace(truncated=outcome.truncated | cut), cut
+
+
+def _reset(env: Environment, words: Words) -> Shown:
+    return _standardized(env, *env.reset(_key(env, words)))
+
+
+def _move(env: Environment, words: Words, state: PyTree, action: Array) -> Shown:
+    return _standardized(env, *env.step(_key(env, words), state, action))
+
+
+def _key(env: Environment, words: Words) -> Array:
+    return as_key(jnp.stack(words), drawn=env.drawn_keys)
+
+
+def _standardized(env: Environment, state: PyTree, given: TimeStep) -> Shown:
+    timestep = standardized(given, env.spec)
+    uncast = timestep._replace(obs=given.obs)
+    fault = None if env.verified else fault_in(env.spec, uncast, truncates=env.truncates)
+    return jax.tree.map(jnp.asarray, state), timestep, fault

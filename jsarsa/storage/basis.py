@@ -12,7 +12,7 @@ from jsarsa.storage import samples
 from jsarsa.storage.description import describe, difference, refuse
 from jsarsa.storage.layout import q_states
 from jsarsa.values.features import Active
-from jsarsa.values.linear import LinearState
+from jsarsa.values.linear_state import LinearState
 
 OBSERVATIONS = 32
 

@@ -10,12 +10,18 @@ from typing import Any, NamedTuple
 import jax
 
 from jsarsa.agents.actor_critic import ActorCriticState
+from jsarsa.agents.credit.lambda_return import Entry
+from jsarsa.agents.credit.n_step import Tail
+from jsarsa.agents.credit.traces import TraceMemory
+from jsarsa.agents.estimators import Estimator
 from jsarsa.agents.normalized import NormalizedState
-from jsarsa.agents.sarsa import Estimator, SarsaState
-from jsarsa.core.arrays import dotted, named
+from jsarsa.agents.sarsa import SarsaState
+from jsarsa.core.arrays import dotted
 from jsarsa.core.module import PyTree, is_built_in
-from jsarsa.values.linear import LinearState
+from jsarsa.loops.interaction import Episode
+from jsarsa.values.linear_state import LinearState
 from jsarsa.values.network import NetworkState
+from jsarsa.values.page import Units
 
 SCRATCH_VERSIONS: dict[str, int] = {}
 """By kind; 1 where not listed. Raise one when that kind's arrays change their meaning."""
@@ -28,6 +34,8 @@ UNDER_WAY = "under way"
 """Scratch of the episodes under way, which is restored together or not at all."""
 SPARE = "spare"
 """Scratch that can start afresh by itself."""
+FOLLOWS = "follows"
+"""Scratch that can start afresh, and must where the episodes under way do."""
 REMADE = "remade"
 """Not stored: a new state has it right."""
 
@@ -39,14 +47,26 @@ _FIELDS: dict[type, dict[str, tuple[str, str]]] = {
         "hits": ("hits", REMADE),
         "remainder": ("remainder", SPARE),
         "features": ("features", REMADE),
+        "ledger": ("ledger", UNDER_WAY),
     },
-    NetworkState: {"optimizer": ("optimizer", OPTIONAL), "model": ("model", REMADE)},
+    NetworkState: {
+        "optimizer": ("optimizer", OPTIONAL),
+        "model": ("model", REMADE),
+        "squared_norm": ("squared_norm", SPARE),
+    },
     ActorCriticState: {},
     NormalizedState: {"obs": ("observations", LEARNED), "running": ("running", UNDER_WAY)},
 }
 """A field's stored name and role, where that is not its own name and `LEARNED`."""
 for _owner in (SarsaState, ActorCriticState):
     _FIELDS[_owner]["clock"] = ("clock", OPTIONAL)
+_SCRATCH_FIELDS: dict[type, dict[str, str]] = {
+    Entry: {"decay": "reach"},
+    Episode: {"reward_sum": "earned"},
+    Tail: {"partial_return": "earned"},
+    Units: {"paid": "earned"},
+}
+"""The stored names of fields inside a part, where those are not their own."""
 
 
 class Part(NamedTuple):
@@ -59,11 +79,11 @@ class Part(NamedTuple):
 
     @property
     def is_scratch(self) -> bool:
-        return self.role in (UNDER_WAY, SPARE)
+        return self.role in (UNDER_WAY, SPARE, FOLLOWS)
 
     @property
     def arrays(self) -> dict[str, Any]:
-        return named(self.value, dotted("scratch" * self.is_scratch, self.name))
+        return _named(self.value, dotted("scratch" * self.is_scratch, self.name))
 
     @property
     def kind(self) -> str:
@@ -73,7 +93,28 @@ class Part(NamedTuple):
         return f"{name} {SCRATCH_VERSIONS.get(name, 1)}"
 
 
+def _named(node: Any, prefix: str) -> dict[str, Any]:
+    if jax.tree_util.all_leaves([node]):
+        return {prefix: node}
+    stored_as = _SCRATCH_FIELDS.get(type(node), {})
+    found: dict[str, Any] = {}
+    for name, child in _one_level(node):
+        found |= _named(child, dotted(prefix, stored_as.get(name, name)))
+    return found
+
+
+def _one_level(node: Any) -> Iterator[tuple[str, Any]]:
+    for path, child in jax.tree.leaves_with_path(node, is_leaf=lambda inner: inner is not node):
+        yield jax.tree_util.keystr(path, simple=True), child
+
+
 def _children(node: Any) -> Iterator[tuple[str, str, Any]]:
+    if type(node) not in _FIELDS:
+        yield from ((name, LEARNED, child) for name, child in _one_level(node))
+        return
+    if isinstance(node, Estimator) and _has_ledger(node):
+        # It is stored as the traces that it stands for, which come next among the leaves.
+        node = Estimator(node.q._replace(ledger=None), node.memory._replace(trace=node.q.ledger))
     for field, value in node._asdict().items():
         if isinstance(node, SarsaState) and field == "estimators":
             yield from zip(("", "second"), (LEARNED, LEARNED), value, strict=False)
@@ -81,8 +122,15 @@ def _children(node: Any) -> Iterator[tuple[str, str, Any]]:
             yield *_FIELDS.get(type(node), {}).get(field, (field, LEARNED)), value
 
 
+def _has_ledger(estimator: Estimator) -> bool:
+    lazy = isinstance(estimator.q, LinearState) and estimator.q.ledger is not None
+    return lazy and isinstance(estimator.memory, TraceMemory)
+
+
 def _has_fields(node: Any) -> bool:
-    return type(node) in _FIELDS or (hasattr(node, "_asdict") and hasattr(node, "num_envs"))
+    """Return whether `node` is one of our states, or a user's that holds one."""
+    inside = jax.tree.leaves(node, is_leaf=lambda inner: type(inner) in _FIELDS)
+    return any(type(inner) in _FIELDS for inner in inside)
 
 
 def parts_of(state: Any, prefix: str = "") -> Iterator[Part]:

@@ -9,7 +9,7 @@ import numpy as np
 from jsarsa.core.arrays import in_dtype_of, numpy_shape, to_numpy
 from jsarsa.core.module import PyTree
 from jsarsa.storage.archive import Contents
-from jsarsa.storage.layout import LEARNED, OPTIONAL, REMADE, UNDER_WAY, Part
+from jsarsa.storage.layout import FOLLOWS, LEARNED, OPTIONAL, REMADE, UNDER_WAY, Part
 
 UNSETTLED = "scratch.unsettled."
 """Names an array as it was with episodes under way, where that differs from the agent's own."""
@@ -88,7 +88,7 @@ def unpacked(
     exact = resume and under_way == set(manifest["under_way"]) and all(map(usable.get, under_way))
     leaves: list[np.ndarray | None] = []
     for part in like:
-        taken = usable[part.name] and (exact or part.role != UNDER_WAY)
+        taken = usable[part.name] and (exact or part.role not in (UNDER_WAY, FOLLOWS))
         for name, model in part.arrays.items():
             array: Any = arrays.get(UNSETTLED + name if exact else name, arrays.get(name))
             shape = runs + numpy_shape(model)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from jsarsa.agents.base import Agent
-from jsarsa.agents.settling import with_ledgers_paid
+from jsarsa.agents.states import is_state, num_envs_of, spec_of
 from jsarsa.core.arrays import numpy_shape, with_keys
 from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.spec import Spec
@@ -19,12 +19,12 @@ from jsarsa.storage.basis import basis_of, check_basis
 from jsarsa.storage.description import describe, difference, refuse
 from jsarsa.storage.layout import LEARNED, Part, parts_of
 from jsarsa.storage.packing import packed, unpacked
-from jsarsa.values.linear import with_remainders
+from jsarsa.values.linear_state import with_ledgers_settled, with_remainders
 
 
 def save(path: str | PathLike[str], state: Any, *, overwrite: bool = False) -> None:
     """Write an agent's state, or `result.state` with its axis of runs, to one file."""
-    if not hasattr(state, "num_envs"):
+    if not is_state(state):
         raise TypeError(f"save takes an agent's state, such as result.state; got {type(state)}")
     if Path(path).exists() and not overwrite:
         raise FileExistsError(f"{path} exists; pass overwrite=True to replace it")
@@ -47,10 +47,11 @@ def load(path: str | PathLike[str], agent: Agent, spec: Spec, *, run: int | None
     check_type("load(path, agent, env.spec): agent", agent, Agent)
     check_type("load(path, agent, env.spec): spec", spec, Spec)
     stored = archive.read(Path(path), "agent")
-    state = unpacked_agent(path, stored, agent, spec, stored.manifest["num_envs"])
+    num_envs = stored.manifest["num_envs"] or 1
+    state = unpacked_agent(path, stored, agent, spec, num_envs)
     check_basis(path, stored.manifest["basis"], state)
     if run is not None:
-        like = jax.eval_shape(lambda: agent.init(jax.random.key(0), spec, state.num_envs))
+        like = jax.eval_shape(lambda: agent.init(jax.random.key(0), spec, num_envs))
         runs = stored_runs(stored, list(parts_of(like)))
         run = check_count(f"{path}: run", run, 0, runs[0] - 1 if runs else 0)
         state = jax.tree.map(lambda leaf: leaf[run], state) if runs else state
@@ -58,8 +59,9 @@ def load(path: str | PathLike[str], agent: Agent, spec: Spec, *, run: int | None
 
 
 def packed_agent(state: Any) -> Contents:
-    manifest, arrays = packed(list(parts_of(state)), list(parts_of(with_ledgers_paid(state))))
-    return Contents({"spec": describe(state.spec), "num_envs": state.num_envs, **manifest}, arrays)
+    manifest, arrays = packed(list(parts_of(state)), list(parts_of(with_ledgers_settled(state))))
+    spec = None if spec_of(state) is None else describe(spec_of(state))
+    return Contents({"spec": spec, "num_envs": num_envs_of(state), **manifest}, arrays)
 
 
 def stored_runs(stored: Contents, like: list[Part]) -> tuple[int, ...]:
@@ -74,7 +76,8 @@ def stored_runs(stored: Contents, like: list[Part]) -> tuple[int, ...]:
 
 def unpacked_agent(source: Any, stored: Contents, agent: Agent, spec: Spec, num_envs: int) -> Any:
     """Return a state of `agent` that knows what `stored` does."""
-    refuse(source, difference(stored.manifest["spec"], describe(spec)))
+    if stored.manifest["spec"] is not None:
+        refuse(source, difference(stored.manifest["spec"], describe(spec)))
 
     def new() -> Any:
         state = agent.init(jax.random.key(0), spec, num_envs)

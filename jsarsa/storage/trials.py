@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 from jsarsa._xla.digests import trace_digest
 from jsarsa.agents.base import Agent
 from jsarsa.agents.normalized import Normalized
-from jsarsa.core.batching import each
+from jsarsa.core.batching import add_axis, each
 from jsarsa.core.environment import Environment
 from jsarsa.core.schedules import at_time, clock_for
 from jsarsa.core.settings import is_foreign, walk
@@ -69,6 +69,16 @@ def trials(agent: Agent, env: Any, num_envs: int) -> Iterator[Trial]:
         yield Trial(remaining, agent, *_run_and_trace(partial(_learn, env.spec, num_envs)))
 
 
+def metrics_trial(loop: Any, metrics: Mapping[str, Callable[[Any, Any], Any]]) -> Trial:
+    """Read the metrics of a new agent."""
+
+    def read(agent: Agent[Any]) -> Any:
+        state = agent.init(jax.random.key(0), loop.env.spec, loop.num_envs)
+        return [metric(agent, state) for metric in metrics.values()]
+
+    return Trial(["metrics"], loop.agent, *_run_and_trace(read))
+
+
 def _run_and_trace(function: Callable[[Any], Any]) -> tuple[Any, Any]:
     return jax.jit(function), function
 
@@ -115,12 +125,14 @@ def _fit(spec: Spec, q: Q) -> Any:
     errors = np.logspace(-2, 3, STEPS, dtype=np.float32) * np.resize(np.array([1, -1], "f"), STEPS)
 
     def learn(state: Any, one: Any) -> tuple[Any, Any]:
-        obs, action, error = jax.tree.map(lambda leaf: leaf[None], one)
+        obs, action, error = one
+        context = q.observe(state, q.begin(state, obs), action, error, obs)
+        action, error = add_axis((action, error))
         try:
-            after = q.learn(state, obs, action, error, None)
+            after = q.learn(state, add_axis(context), action, error, None)
         except ValueError:  # Training will say so. A q that cannot learn can still be played.
             after = state
-        before, now = (q.values(each_state, one[0]) for each_state in (state, after))
+        before, now = (q.values(each_state, context) for each_state in (state, after))
         return after, (before, now - before)
 
     start = q.init(jax.random.key(0), spec, 1)
@@ -133,10 +145,16 @@ def _learn(spec: Spec, num_envs: int, agent: Agent) -> Any:
     reward, when = samples.generator().normal(size=STEPS).astype(np.float32), np.arange(STEPS)
     steps = Transition(before, action[:-1], reward, after, action[1:], when == 5, when == 9)
 
+    if agent.uses_probability:
+        steps = steps._replace(probability=np.full(STEPS, 0.4, np.float32))
+
     def learn(state: Any, step: Transition) -> tuple[Any, Any]:
+        context = agent.begin(state, step.obs)
+        later = agent.observe(state, context, step.action, step.reward, step.next_obs)
+        step = step._replace(obs=context, next_obs=later)
         batch = jax.tree.map(lambda x: jnp.broadcast_to(x, (num_envs, *x.shape)), step)
         state, info = agent.update(state, batch)
         act = each(lambda key: agent.act(key, state, step.obs), jax.random.split(jax.random.key(0)))
-        return state, (info.td_error[0], agent.values(state, step.obs), act)
+        return state, (jnp.ravel(info.td_error)[0], agent.values(state, step.obs), act)
 
     return jax.lax.scan(learn, agent.init(jax.random.key(0), spec, num_envs), steps)[1]

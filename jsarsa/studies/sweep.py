@@ -12,6 +12,7 @@ from jsarsa.core.names import suggesting_keywords
 from jsarsa.execution.checkpoints import Checkpoint
 from jsarsa.execution.driver import execute
 from jsarsa.execution.job import Job
+from jsarsa.execution.metrics import Metrics
 from jsarsa.execution.placement import outside_any_mesh
 from jsarsa.execution.snapshot import warn_of_failures
 from jsarsa.studies.points import Settings
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 @outside_any_mesh()
 @suggesting_keywords
 def sweep(
-    agent: Agent,
+    agent: Agent[Any],
     env: Any,
     key: jax.Array,
     settings: Settings,
@@ -37,6 +38,7 @@ def sweep(
     num_envs: int | None = None,
     window: int | None = None,
     max_steps: int | None = None,
+    metrics: Metrics | None = None,
     evaluate_episodes: int | None = None,
     checkpoint: str | PathLike[str] | None = None,
     checkpoint_seconds: float = 60.0,
@@ -55,14 +57,14 @@ def sweep(
         checkpoint: A folder for checkpoints, from which the same call resumes.
 
     Returns:
-        The curves of `Result`, and `diverged` and `cut`. The axes are those of the grid, or
-        `point`; then `run`; then `episode` or `step`.
+        The curves and metrics of `Result`, and `diverged` and `cut`. The axes are those of the
+        grid, or `point`; then `run`; then `episode` or `step`.
     """
     seconds = check_number("checkpoint_seconds", checkpoint_seconds, 0)
     if evaluate_episodes is not None:
         check_count("evaluate_episodes", evaluate_episodes)
     lengths = steps, episodes, window, max_steps
-    plan = SweepPlan.of(agent, env, key, settings, runs, num_envs, lengths, checkpoint)
+    plan = SweepPlan.of(agent, env, key, settings, runs, num_envs, lengths, checkpoint, metrics)
     with progress_bar(progress) as show:
 
         def trained(index: int, job: Job) -> dict[str, np.ndarray]:

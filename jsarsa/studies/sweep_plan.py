@@ -1,6 +1,7 @@
 """Cutting a sweep into jobs that fit in memory, and joining what they give."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -11,10 +12,11 @@ import numpy as np
 
 from jsarsa.agents.base import Agent
 from jsarsa.core.checks import check_count
-from jsarsa.execution.budget import Budget
 from jsarsa.execution.job import MAX_RUNS, Job, make_budget, make_loop
 from jsarsa.execution.layout import bytes_of
+from jsarsa.execution.measuring import Measuring
 from jsarsa.execution.memory import check_fits
+from jsarsa.execution.metrics import Metrics, check_metrics, check_names
 from jsarsa.execution.placement import own_key
 from jsarsa.execution.recorders import WINDOW_CURVES
 from jsarsa.storage import archive
@@ -46,7 +48,7 @@ class SweepPlan:
     @classmethod
     def of(
         cls,
-        agent: Agent,
+        agent: Agent[Any],
         env: Any,
         key: jax.Array,
         settings: Settings,
@@ -54,6 +56,7 @@ class SweepPlan:
         num_envs: int | None,
         lengths: tuple[Any, ...],
         folder: Folder | None,
+        metrics: Metrics | None = None,
     ) -> "SweepPlan":
         """`lengths` is `steps`, `episodes`, `window` and `max_steps`."""
         runs = check_count("runs", runs)
@@ -63,9 +66,15 @@ class SweepPlan:
         if len(widths := {loop.num_envs for loop in loops}) > 1:
             raise ValueError(f"the environments come {sorted(widths)} at a time; give num_envs")
         budget = make_budget(loops[0], *lengths)
-        size = 4 * total * budget.points * (2 if budget.episodes else len(WINDOW_CURVES))
-        check_fits("the curves of this sweep", size, "keep fewer points, or sweep in parts")
-        key = own_key(key)
+        size = 4 * total * budget.points
+
+        def check_curves_fit(numbers: int) -> None:
+            usual = 2 if budget.episodes else len(WINDOW_CURVES)
+            advice = "keep fewer points, or sweep in parts"
+            check_fits("the curves of this sweep", size * (usual + numbers), advice)
+
+        check_curves_fit(0)
+        key, metrics = own_key(key), check_metrics(metrics)
         parts: list[tuple[Job, np.ndarray]] = []
         # A stored sweep keeps its parts, although releases differ in how they would cut it.
         for alike in _grouped(range(len(loops)), lambda index: _structure(loops[index])):
@@ -73,7 +82,12 @@ class SweepPlan:
             small = _grouped(alike, lambda index: needs_remainders(loops[index].agent))
             for indices in [alike] if whole else small:
                 width = _manifest(folder, len(parts)).get("runs")
-                for job in _jobs([loops[index] for index in indices], key, runs, budget, width):
+                chosen, first = [loops[index] for index in indices], np.zeros(1)
+                every = Job(chosen, key, first, first, budget, metrics=metrics)
+                if isinstance(every.recorder, Measuring):
+                    check_names(metrics, every.recorder.numbers, tuple(coordinates))
+                    check_curves_fit(sum(map(math.prod, every.recorder.shapes.values())))
+                for job in _jobs(every, runs, width):
                     parts.append((job, np.array(indices)[job.setting] * runs + job.seed))
         return cls(parts, axes | {"run": runs}, coordinates)
 
@@ -83,7 +97,8 @@ class SweepPlan:
         for index, (job, rows) in enumerate(self.parts):
             for name, values in work(index, job).items():
                 if name not in columns:
-                    columns[name] = np.empty((total, *values.shape[1:]), values.dtype)
+                    blank = np.nan if values.dtype.kind == "f" else 0  # Not all may have a curve.
+                    columns[name] = np.full((total, *values.shape[1:]), blank, values.dtype)
                 columns[name][rows] = values
         budget = self.parts[0][0].budget
         steps = None if budget.episodes else budget.window_ends(budget.batches)
@@ -115,10 +130,8 @@ def _grouped(indices: Iterable[int], trait: Callable[[int], Any]) -> list[list[i
     return list(groups.values())
 
 
-def _jobs(
-    loops: list[Any], key: jax.Array, runs: int, budget: Budget, width: int | None
-) -> Iterator[Job]:
-    whole, size = Job(loops, key, np.zeros(1), np.zeros(1), budget), len(loops) * runs
+def _jobs(whole: Job, runs: int, width: int | None) -> Iterator[Job]:
+    loops, size = whole.loops, len(whole.loops) * runs
     if width is None:
         ends = map(jax.tree.leaves, (loops[0], loops[-1]))
         own = [np.asarray(x) for x, y in zip(*ends, strict=True) if x is not y]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jsarsa.execution.budget import Budget
+from jsarsa.execution.measuring import PREFIX
 
 if TYPE_CHECKING:
     import xarray
@@ -25,12 +26,10 @@ def dataset(
 
     points = max((rows.shape[1] for rows in columns.values() if rows.ndim > 1), default=0)
     time, ticks = ("episode", np.arange(1, points + 1)) if steps is None else ("step", steps)
-    variables = {
-        name: (
-            (*axes, time)[: len(axes) + rows.ndim - 1],
-            rows.reshape(*axes.values(), *rows.shape[1:]),
-        )
-        for name, rows in columns.items()
-    }
+    variables = {}
+    for column, rows in columns.items():
+        name = column.removeprefix(PREFIX)
+        own_axes = (time, *(f"{name}_{axis}" for axis in range(rows.ndim - 2)))[: rows.ndim - 1]
+        variables[name] = (*axes, *own_axes), rows.reshape(*axes.values(), *rows.shape[1:])
     coordinates = coordinates | {"run": np.arange(axes["run"]), time: ticks}
     return xarray.Dataset(variables, coordinates, attrs={"num_envs": budget.num_envs})

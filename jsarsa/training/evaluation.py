@@ -12,15 +12,15 @@ from jsarsa.core.checks import check_count
 from jsarsa.execution.budget import Budget
 from jsarsa.execution.driver import Hook, execute
 from jsarsa.execution.host import HostLoop
-from jsarsa.execution.job import Job, episode_allowance
+from jsarsa.execution.job import Job
 from jsarsa.execution.placement import outside_any_mesh, own_key
 from jsarsa.execution.snapshot import Evaluation, Snapshot
+from jsarsa.loops.evaluate import EVALUATION_STREAM, episode_allowance
 from jsarsa.loops.loop import LimitedLoop
-from jsarsa.values.linear import has_remainders
+from jsarsa.values.linear_state import has_remainders
 
 WIDTH = 10
 """The episodes of one agent that are played side by side."""
-_EVALUATION_STREAM = 0xE7A1
 
 
 class Played(NamedTuple):
@@ -41,7 +41,7 @@ def warn_of_cuts(cut: np.ndarray, stacklevel: int = 5) -> None:
 
 
 @outside_any_mesh()
-def evaluate(
+def evaluate_runs(
     job: Job,
     agents: Any,
     key: Array,
@@ -57,14 +57,13 @@ def evaluate(
     num_envs = env.width if job.on_host else min(episodes, WIDTH)
 
     def playing(loop: Any) -> Any:
-        frozen = Frozen(loop.agent, greedy, job.budget.num_envs, num_envs)
+        frozen = Frozen(loop.agent, greedy, loop.env.spec, job.budget.num_envs)
         if job.on_host:
             return HostLoop(frozen, loop.env.limited(limit), num_envs)
         return LimitedLoop(frozen, loop.env, num_envs, limit)
 
     budget = Budget.of_episodes(episodes, num_envs, (episodes + num_envs) * limit)
-    # Folded, so that the key that was trained with does not replay the training's episodes.
-    key = jax.random.fold_in(own_key(key), _EVALUATION_STREAM)
+    key = jax.random.fold_in(own_key(key), EVALUATION_STREAM)
     loops, remainders = list(map(playing, job.loops)), has_remainders(agents)
     curves = execute(
         Job(loops, key, job.setting, job.seed, budget, agents, None, remainders)
@@ -84,7 +83,7 @@ def evaluation_hook(every: int, episodes: int, cuts: list[np.ndarray]) -> Hook:
         key = jax.random.fold_in(job.key, len(snapshot.evaluations))
         if (steps := snapshot.position * job.budget.num_envs) not in snapshot.evaluations:
             agents = snapshot.agents if snapshot.finished else snapshot.agents_under_way
-            returns, cut = evaluate(job, agents, key, episodes)
+            returns, cut = evaluate_runs(job, agents, key, episodes)
             found = Evaluation(returns.mean(1).tolist(), np.count_nonzero(cut, 1).tolist())
             snapshot.evaluations[steps] = found
             cuts.append(cut)
@@ -96,6 +95,6 @@ def evaluation_columns(
     job: Job, agents: Any, episodes: int, cuts: list[np.ndarray]
 ) -> dict[str, np.ndarray]:
     """Return a dataset's columns for the final evaluation, and add its cut episodes to `cuts`."""
-    returns, cut = evaluate(job, agents, job.key, episodes)
+    returns, cut = evaluate_runs(job, agents, job.key, episodes)
     cuts.append(cut)
     return {"evaluation": returns.mean(1), "evaluation_cut": np.count_nonzero(cut, 1)}

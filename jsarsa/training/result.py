@@ -14,12 +14,13 @@ from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count, check_key
 from jsarsa.core.module import PyTree
 from jsarsa.core.settings import has_foreign_code
-from jsarsa.core.spec import check_size
+from jsarsa.core.spec import Spec, check_size
 from jsarsa.core.traced_code import jit_as_it_is_now
+from jsarsa.execution.measuring import PREFIX
 from jsarsa.execution.memory import check_fits
 from jsarsa.execution.snapshot import Snapshot
 from jsarsa.training.datasets import dataset
-from jsarsa.training.evaluation import evaluate, warn_of_cuts
+from jsarsa.training.evaluation import evaluate_runs, warn_of_cuts
 
 if TYPE_CHECKING:
     import xarray
@@ -44,6 +45,8 @@ class Result:
         diverged: `[runs]`, true where values stopped being finite.
         cut: `[runs]`, true where `max_steps` ended a run early.
         evaluations: `[runs, evaluations]` mean greedy returns, from `evaluate_every`.
+        metrics: By name, the curves of `metrics=`, and the means of the numbers in
+            `TimeStep.info` and `UpdateInfo.extras`, such as a network's `"gradient_norm"`.
         evaluation_steps: The steps at which those were measured.
     """
 
@@ -69,6 +72,11 @@ class Result:
         self.td_error, self.mean_q, self.epsilon = map(
             curves.get, ("td_error", "mean_q", "epsilon")
         )
+        self.metrics = {
+            name.removeprefix(PREFIX): curve
+            for name, curve in curves.items()
+            if name.startswith(PREFIX)
+        }
         self._evaluated = list(snapshot.evaluations.values())
         self.evaluation_steps = np.array(list(snapshot.evaluations), np.int64)
         means = np.array([found.returns for found in self._evaluated], np.float32)
@@ -110,7 +118,7 @@ class Result:
             raise ValueError("q_values needs Discrete observations; use agent.values(state, obs)")
         check_size("q_values", cells := spec.num_states * spec.num_actions)
         check_fits("q_values", 2 * 4 * cells * len(self.cut), "use agent.values(state, obs)")
-        return np.array(_all_values(self.agent, self.state))
+        return np.array(_all_values(self.agent, spec, self.state))
 
     def evaluate(
         self,
@@ -130,7 +138,7 @@ class Result:
                 number of states or the time limit if that is more.
         """
         job, agents = self._snapshot.job, self._snapshot.agents
-        returns, cut = evaluate(job, agents, key, episodes, greedy=greedy, max_steps=max_steps)
+        returns, cut = evaluate_runs(job, agents, key, episodes, greedy=greedy, max_steps=max_steps)
         warn_of_cuts(cut, stacklevel=3)
         return returns
 
@@ -141,11 +149,16 @@ class Result:
         environment is a host one: then it takes and returns that environment's own observations
         and actions.
         """
-        frozen = Frozen(self.agent, greedy, self._snapshot.job.budget.num_envs, 1)
+        if self.agent.has_memory:
+            raise ValueError(
+                "an agent with a memory is no function of one observation; play it with "
+                "agent.begin, agent.act and agent.observe"
+            )
+        frozen = Frozen(self.agent, greedy, self.env.spec)
         masked = self._snapshot.runs.loop.episode.mask is not None
         # JAX would go on using its first trace of users' code, whatever that reads now.
         act = jax.jit(lambda *given: _act(*given)) if has_foreign_code(self.agent) else _cached_act
-        state = frozen.restart(self.run_state(run))
+        state = self.run_state(run)
 
         def policy(key: jax.Array, obs: PyTree, mask: Any = None) -> jax.Array:
             if masked and mask is None:
@@ -158,7 +171,12 @@ class Result:
         return self.env.wrap_policy(policy) if self._snapshot.job.on_host else policy
 
 
-def _act(agent: Agent, state: Any, key: jax.Array, obs: PyTree, mask: Any) -> jax.Array:
+def loop_states(result: Result) -> Any:
+    """Return the runs exactly as they stopped."""
+    return result._snapshot.runs.loop
+
+
+def _act(agent: Agent[Any], state: Any, key: jax.Array, obs: PyTree, mask: Any) -> jax.Array:
     return agent.act(check_key(key), state, obs, mask)
 
 
@@ -166,13 +184,13 @@ _cached_act = jax.jit(_act)
 
 
 @jit_as_it_is_now
-def _all_values(agent: Agent, states: Any) -> jax.Array:
-    spec = states.spec
-
+def _all_values(agent: Agent[Any], spec: Spec, states: Any) -> jax.Array:
     def table(state: Any) -> jax.Array:
         indices = jnp.arange(spec.num_states, dtype=jnp.int32)
         return jax.lax.map(
-            lambda i: agent.values(state, spec.observation(i)), indices, batch_size=1024
+            lambda i: agent.values(state, agent.begin(state, spec.observation(i))),
+            indices,
+            batch_size=1024,
         )
 
     return jax.lax.map(table, states)

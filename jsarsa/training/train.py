@@ -8,24 +8,26 @@ import jax
 import numpy as np
 
 from jsarsa.agents.base import Agent
+from jsarsa.agents.states import is_state, num_envs_of
 from jsarsa.core.checks import check_count, check_number
 from jsarsa.core.names import suggesting_keywords
 from jsarsa.execution.checkpoints import Checkpoint
 from jsarsa.execution.driver import Hook, execute
 from jsarsa.execution.job import MAX_RUNS, Job, make_budget, make_loop
+from jsarsa.execution.metrics import Metrics, check_metrics
 from jsarsa.execution.placement import outside_any_mesh, own_key
 from jsarsa.execution.snapshot import warn_of_failures
 from jsarsa.execution.starts import continuing, from_agents
 from jsarsa.training.evaluation import evaluation_hook, warn_of_cuts
 from jsarsa.training.progress import progress_bar
-from jsarsa.training.result import Result
-from jsarsa.values.linear import has_remainders
+from jsarsa.training.result import Result, loop_states
+from jsarsa.values.linear_state import has_remainders
 
 
 @outside_any_mesh()
 @suggesting_keywords
 def train(
-    agent: Agent,
+    agent: Agent[Any],
     env: Any,
     key: jax.Array,
     *,
@@ -36,6 +38,7 @@ def train(
     window: int | None = None,
     max_steps: int | None = None,
     start: Any = None,
+    metrics: Metrics | None = None,
     evaluate_every: int | None = None,
     evaluate_episodes: int = 10,
     callback: Callable[[Result], Any] | None = None,
@@ -61,6 +64,8 @@ def train(
         start: A `Result`, whose runs go on exactly where they stopped, with their own random
             streams; or an agent's state, which starts new episodes, and which may come from any
             agent with the same features or model.
+        metrics: Pure functions `metric(agent, state)` of one run, by name. Each gives a number or
+            an array at the end of every episode or window, for `Result.metrics`.
         evaluate_every: The steps between greedy evaluations, which never change the training.
         evaluate_episodes: The episodes of each evaluation.
         callback: Called with the result so far, whose curves end at its `step`. A true return
@@ -71,17 +76,25 @@ def train(
         checkpoint_seconds: The time between checkpoints.
         progress: Show a bar in a terminal or notebook.
     """
-    earlier = start._snapshot.runs.loop if isinstance(start, Result) else None
+    earlier = loop_states(start) if isinstance(start, Result) else None
     learned = start if earlier is None else earlier.agent
-    if learned is not None and not hasattr(learned, "num_envs"):
+    if learned is not None and not is_state(learned):
         raise TypeError(f"start must be a Result or an agent's state, got {type(start).__name__}")
     if learned is not None and num_envs is None:
-        num_envs = int(learned.num_envs)
+        num_envs = num_envs_of(learned) if earlier is None else earlier.stream.low.shape[1]
     loop = make_loop(agent, env, num_envs)
     budget = make_budget(loop, steps, episodes, window, max_steps)
     runs = None if runs is None else check_count("runs", runs, high=MAX_RUNS)
     first = np.zeros(1, np.int32)
-    job = Job([loop], own_key(key), first, first, budget, remainders=has_remainders(learned))
+    job = Job(
+        [loop],
+        own_key(key),
+        first,
+        first,
+        budget,
+        remainders=has_remainders(learned),
+        metrics=check_metrics(metrics),
+    )
     if earlier is not None:
         job = continuing(job, earlier, runs)
     else:

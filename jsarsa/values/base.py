@@ -1,6 +1,7 @@
 """The protocol of an action-value function."""
 
-from typing import Any
+from abc import abstractmethod
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +9,21 @@ from jax import Array
 
 from jsarsa.core import actions
 from jsarsa.core.batching import each, share_of_mean, some
-from jsarsa.core.module import Module, PyTree
+from jsarsa.core.module import Module, PyTree, replaces
+from jsarsa.core.pooling import sum_over_devices
 from jsarsa.core.spec import Spec
+
+
+class HasWeights(Protocol):
+    """The state of a `Q`: a named tuple with the trainable pytree under `weights`."""
+
+    @property
+    def weights(self) -> PyTree: ...
+
+    def _replace(self, *, weights: PyTree) -> Self: ...
+
+
+State = TypeVar("State", bound=HasWeights)
 
 
 def kept_in_state(maker: Module, weights: PyTree) -> Module | None:
@@ -18,11 +32,27 @@ def kept_in_state(maker: Module, weights: PyTree) -> Module | None:
     return jax.tree.map(jnp.asarray, maker) if own <= max(usual, 2**14) else None
 
 
-class Q(Module):
+class Q(Module, Generic[State]):
     """An action-value function.
 
     A new kind defines `init`, `values` and `apply`, and keeps its state in a named tuple with
     the trainable pytree under `weights`. The other methods follow from those.
+
+    Examples:
+        >>> class Bias(NamedTuple):
+        ...     weights: jax.Array
+        >>> class Bandit(jsarsa.Q):
+        ...     def init(self, key, spec, num_envs):
+        ...         return Bias(jnp.zeros(spec.num_actions))
+        ...     def values(self, state, obs):
+        ...         return state.weights
+        ...     def apply(self, state, direction, valid=None):
+        ...         step_size = 0.5 if valid is None else jnp.where(valid, 0.5, 0)
+        ...         return Bias(state.weights + step_size * direction)
+        >>> agent = jsarsa.Sarsa(Bandit(), jsarsa.EpsilonGreedy())
+        >>> state, _ = agent.update(agent.init(key, spec), jsarsa.Transition(0, 1, 4.0, 1, 0))
+        >>> print(agent.values(state, 0))
+        [0. 2.]
     """
 
     @property
@@ -30,21 +60,38 @@ class Q(Module):
         """Whether an observation has a few `Active` features, whose weights alone it touches."""
         return False
 
-    def init(self, key: Array, spec: Spec, num_envs: int) -> Any:
-        raise NotImplementedError
+    @property
+    def has_memory(self) -> bool:
+        """Whether it defines `begin` or `observe`, and so takes their context as its `obs`."""
+        return replaces(self, Q, "begin", "observe")
 
-    def values(self, state: Any, obs: PyTree) -> Array:
+    @abstractmethod
+    def init(self, key: Array, spec: Spec, num_envs: int) -> State:
+        """Return a new state, for batches from `num_envs` environments."""
+
+    @abstractmethod
+    def values(self, state: State, obs: PyTree) -> Array:
         """Return `[actions]` values of one observation."""
-        raise NotImplementedError
 
-    def apply(self, state: Any, direction: PyTree, valid: Array | None = None) -> Any:
+    @abstractmethod
+    def apply(self, state: State, direction: PyTree, valid: Array | None = None) -> State:
         """Step along `direction`, which is shaped like the weights, unless `valid` is false."""
-        raise NotImplementedError
 
-    def value(self, state: Any, obs: PyTree, action: Array) -> Array:
+    def begin(self, state: State, obs: PyTree) -> PyTree:
+        """Return the context at the start of an episode."""
+        return obs
+
+    def observe(
+        self, state: State, context: PyTree, action: Array, reward: Array, obs: PyTree
+    ) -> PyTree:
+        """Return the context after a step."""
+        return obs
+
+    def value(self, state: State, obs: PyTree, action: Array) -> Array:
+        """Return q(s, a)."""
         return actions.pick(self.values(state, obs), action)
 
-    def gradient(self, state: Any, obs: PyTree, action: Array) -> PyTree:
+    def gradient(self, state: State, obs: PyTree, action: Array) -> PyTree:
         """Return ∇q(s, a), shaped like the weights."""
 
         def value(weights: PyTree) -> Array:
@@ -52,25 +99,50 @@ class Q(Module):
 
         return jax.grad(value)(state.weights)
 
-    def encode(self, state: Any, obs: PyTree) -> PyTree:
+    def encode(self, state: State, obs: PyTree) -> PyTree:
         """Return a form of `obs` that the other methods accept too, and work faster from."""
         return obs
 
-    def weights(self, state: Any) -> PyTree:
+    def weights(self, state: State) -> PyTree:
         """Return the weights as users read them."""
         return state.weights
 
+    def report(self, state: State) -> dict[str, Array]:
+        """Return numbers about the latest step, by name, for `UpdateInfo.extras`."""
+        return {}
+
+    def predict(self, state: State, obs: PyTree, valid: Array | None) -> tuple[Array, State]:
+        """Return `[batch, actions]` values of a batch that is being learned from, and the state.
+
+        A q with a state of its own, such as running statistics, moves it on here, by the rows
+        that are `valid`. Every credit rule calls this once for each step of the weights.
+        """
+        return each(lambda one: self.values(state, one), obs), state
+
     def learn(
-        self, state: Any, obs: PyTree, action: Array | None, error: Array, valid: Array | None
-    ) -> Any:
+        self, state: State, obs: PyTree, action: Array | None, error: Array, valid: Array | None
+    ) -> State:
         """Step along the mean of `error` ∇q(s, a) over the valid rows of a batch.
 
         With `action=None`, `error` is `[batch, actions]` and moves every action's value.
         """
-
-        def predict(weights: PyTree) -> Array:
-            values = each(lambda one: self.values(state._replace(weights=weights), one), obs)
-            return values if action is None else each(actions.pick, values, action)
-
-        (direction,) = jax.vjp(predict, state.weights)[1](share_of_mean(error, valid))
+        direction, state = pulled_back(self, state, obs, action, share_of_mean(error, valid), valid)
         return self.apply(state, direction, some(valid))
+
+
+def pulled_back(
+    q: Q[State], state: State, obs: PyTree, action: Any, error: Array, valid: Array | None
+) -> tuple[PyTree, State]:
+    """Return Σ `error` ∇q(s, a) over a batch, and the state that `predict` leaves."""
+
+    def predict(weights: PyTree) -> tuple[Array, State]:
+        values, later = q.predict(state._replace(weights=weights), obs, valid)
+        return values if action is None else each(actions.pick, values, action), later
+
+    _, pull_back, later = jax.vjp(predict, state.weights, has_aux=True)
+    return sum_over_devices(pull_back(error)[0]), later._replace(weights=state.weights)
+
+
+def blank_input(q: Q[State], state: State, spec: Spec) -> PyTree:
+    """Return an example of what a `Step` holds as `obs`."""
+    return q.encode(state, q.begin(state, spec.example()))

@@ -1,5 +1,6 @@
 """Feature functions x(s) for `Linear`."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -33,8 +34,8 @@ class Features(Module):
     def size(self, spec: Spec) -> int:
         return jax.eval_shape(lambda: self(spec.example(), spec)).shape[0]
 
-    def __call__(self, obs: PyTree, spec: Spec) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def __call__(self, obs: PyTree, spec: Spec) -> Any: ...
 
     def within(self, index: Array, size: int) -> Any:
         """Return whether sparse features' indices all exist."""

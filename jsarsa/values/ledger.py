@@ -27,12 +27,12 @@ class Rows(NamedTuple):
     traces: Array
 
     def moved(self, by: Units) -> "Rows":
-        weights = self.weights + _paid(self.traces, by.earned)
+        weights = self.weights + _payment(self.traces, by.paid)
         return Rows(weights, times(self.traces, by.left[..., None]))
 
 
-def _paid(traces: Array, earned: Array) -> Array:
-    return summed(times(traces, earned[..., None]), axis=1)
+def _payment(traces: Array, paid: Array) -> Array:
+    return summed(times(traces, paid[..., None]), axis=1)
 
 
 class Effect(NamedTuple):
@@ -77,12 +77,16 @@ class Ledger(NamedTuple):
     def settled(self, weights: Array, due: Array | None = None) -> tuple[Array, "Ledger"]:
         """Bring every feature up to date and open a new page, unless `due` is false."""
         new, actions = Page.start(*self.page.blocks.left.shape), len(weights) // len(self.stamp)
-        earned, left = select(due, self.page.since_each(), new.steps).at(self.stamp)
+        paid, left = select(due, self.page.since_each(), new.steps).at(self.stamp)
         # On the flat tables, so that both are updated in place.
-        weights += _paid(self.trace.reshape(*earned.shape, actions), earned).ravel()
+        weights += _payment(self.trace.reshape(*paid.shape, actions), paid).ravel()
         trace = self.trace * jnp.repeat(in_turn(weights, left), actions)
         stamp, page = select(due, (jnp.zeros_like(self.stamp), new), self[1:])
         return weights, Ledger(trace, in_turn(trace, stamp), page)
+
+    def emptied(self) -> "Ledger":
+        page = Page.start(*self.page.blocks.left.shape)
+        return Ledger(jnp.zeros_like(self.trace), jnp.zeros_like(self.stamp), page)
 
     def update(
         self, weights: Array, effect: Effect, valid: Array | None, *, distinct: bool

@@ -1,6 +1,7 @@
 """Network architectures for `Network`."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
 from itertools import pairwise
@@ -21,11 +22,11 @@ Layer = dict[str, Array]
 class Architecture(Module):
     """Maps one observation to `[actions]` outputs."""
 
-    def initialize(self, key: Array, spec: Spec) -> PyTree:
-        raise NotImplementedError
+    @abstractmethod
+    def initialize(self, key: Array, spec: Spec) -> PyTree: ...
 
-    def __call__(self, weights: PyTree, obs: PyTree, spec: Spec) -> Array:
-        raise NotImplementedError
+    @abstractmethod
+    def __call__(self, weights: PyTree, obs: PyTree, spec: Spec) -> Array: ...
 
 
 class Model(Architecture):

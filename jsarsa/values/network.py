@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jsarsa.core.arithmetic import squared_norm
 from jsarsa.core.batching import select
+from jsarsa.core.checks import check_shape
 from jsarsa.core.fields import number, part
 from jsarsa.core.module import Module, Number, PyTree, static
 from jsarsa.core.spec import Spec
@@ -19,15 +21,16 @@ DEFAULT_STEP_SIZE = 1e-3
 
 
 class NetworkState(NamedTuple):
-    """`model` records what the weights are weights of."""
+    """`model` records what the weights are weights of. `squared_norm` is the latest gradient's."""
 
     weights: PyTree
     optimizer: PyTree
     model: Module | None
+    squared_norm: Array
     spec: Spec
 
 
-class Network(Q):
+class Network(Q[NetworkState]):
     """Minimizes δ² / 2 with the target held constant; under SGD, w += `step_size` δ ∇q.
 
     Attributes:
@@ -57,33 +60,39 @@ class Network(Q):
     def init(self, key: Array, spec: Spec, num_envs: int) -> NetworkState:
         weights = self.model.initialize(key, spec)
         try:
-            shape = jax.eval_shape(lambda: self.model(weights, spec.example(), spec)).shape
+            output = jax.eval_shape(lambda: self.model(weights, spec.example(), spec))
         except Exception:
             check_trainable(weights)  # A model's own state is the usual cause.
             raise
-        if shape != (spec.num_actions,):
-            raise ValueError(
-                f"Network: the model returns shape {shape} for one observation; "
-                f"this environment needs ({spec.num_actions},)"
-            )
+        label = "Network: the model's output for one observation"
+        check_shape(label, output, (spec.num_actions,), " as this environment needs")
         model = kept_in_state(self.model, weights)
-        return NetworkState(weights, self._transformation().init(weights), model, spec)
+        return NetworkState(
+            weights, self._transformation().init(weights), model, jnp.float32(0), spec
+        )
 
     def values(self, state: NetworkState, obs: PyTree) -> Array:
         return self.model(state.weights, obs, state.spec).astype(jnp.float32)
 
-    def apply(self, state: NetworkState, direction: PyTree, valid: Array | None = None) -> Any:
+    def report(self, state: NetworkState) -> dict[str, Array]:
+        """Return the latest step's `"gradient_norm"`, unclipped; 0 before the first."""
+        return {"gradient_norm": jnp.sqrt(jax.lax.stop_gradient(state.squared_norm))}
+
+    def apply(
+        self, state: NetworkState, direction: PyTree, valid: Array | None = None
+    ) -> NetworkState:
         check_trainable(state.weights)
-        scale = -1.0
+        scale, squares = -1.0, squared_norm(direction)
         if self.max_gradient_norm is not None:
             # The root comes last, as it has no derivative at zero.
-            squares = optax.tree.norm(direction, squared=True).astype(jnp.float32)
             norm = jnp.sqrt(jnp.maximum(squares, jnp.finfo(jnp.float32).tiny))
             scale = -self.max_gradient_norm / jnp.maximum(norm, self.max_gradient_norm)
         gradient = jax.tree.map(lambda leaf: leaf * jnp.asarray(scale, leaf.dtype), direction)
         change, optimizer = optimizers.update(
             self._transformation(), gradient, state.optimizer, state.weights
         )
-        moved = optax.apply_updates(state.weights, change), optimizer
-        weights, optimizer = select(valid, moved, (state.weights, state.optimizer))
-        return state._replace(weights=weights, optimizer=optimizer)
+        moved = optax.apply_updates(state.weights, change), optimizer, squares
+        weights, optimizer, squares = select(
+            valid, moved, (state.weights, state.optimizer, state.squared_norm)
+        )
+        return state._replace(weights=weights, optimizer=optimizer, squared_norm=squares)

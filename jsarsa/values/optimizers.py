@@ -54,6 +54,8 @@ def update(optimizer: Any, gradient: PyTree, state: PyTree, weights: PyTree) -> 
             raise ValueError(f"Network: {reason}")
     with jax.numpy_dtype_promotion("standard"):  # Optax's optimizers rely on it.
         state = _with_current_hyperparameters(optimizer, state, weights)
+        if jax.tree.leaves(state):
+            gradient = jax.tree.map(_constant_where_zero, gradient)
         try:
             return optimizer.update(gradient, state, weights)
         except TypeError as error:
@@ -64,6 +66,11 @@ def update(optimizer: Any, gradient: PyTree, state: PyTree, weights: PyTree) -> 
                 "along or to watch for a plateau. Sarsa's target moves with the weights, so it "
                 f"has no such loss; use an optimizer like optax.adam. ({error})"
             ) from error
+
+
+def _constant_where_zero(gradient: Any) -> Any:
+    """Adam takes the root of a mean of squares, whose derivative at zero would make all NaN."""
+    return jnp.where(gradient * gradient == 0, jax.lax.stop_gradient(gradient), gradient)
 
 
 def _with_current_hyperparameters(optimizer: Any, state: PyTree, weights: PyTree) -> PyTree:

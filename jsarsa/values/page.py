@@ -23,7 +23,7 @@ BLOCK = 2**BLOCK_BITS
 class Units(NamedTuple):
     """`[units, num_envs]`: what each unit has added to its weight, and how much of it is left."""
 
-    earned: Array
+    paid: Array
     left: Array
 
     @classmethod
@@ -33,14 +33,14 @@ class Units(NamedTuple):
 
     def then(self, later: "Units") -> "Units":
         """Return the effect of one stretch of steps followed by another."""
-        return Units(self.earned + times(self.left, later.earned), self.left * later.left)
+        return Units(self.paid + times(self.left, later.paid), self.left * later.left)
 
     def at(self, index: Array) -> "Units":
         return Units(*(stored(take(part.ravel(), index, part.shape[1])) for part in self))
 
     def renewed(self, index: Array) -> "Units":
         new = (jnp.arange(len(self.left), dtype=jnp.int32) == index)[:, None]
-        return Units(jnp.where(new, 0, self.earned), jnp.where(new, 1, self.left))
+        return Units(jnp.where(new, 0, self.paid), jnp.where(new, 1, self.left))
 
 
 class Page(NamedTuple):

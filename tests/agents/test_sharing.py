@@ -8,7 +8,7 @@ import pytest
 
 import jsarsa
 from jsarsa import Discrete, Spec, Traces, Transition, envs
-from jsarsa.agents.credit import backward
+from jsarsa.values import traces
 from tests.helpers import KEY, sarsa
 
 TILES = jsarsa.Linear(jsarsa.TileCoding(2, 3), 0.1)
@@ -25,7 +25,7 @@ def batches(num_envs, steps=140):
 
 def learned(agent, num_envs, lazy=False):
     def learn(agent, steps):
-        with mock.patch.object(backward, "LEDGER_COST", 0 if lazy else np.inf):
+        with mock.patch.object(traces, "LEDGER_COST", 0 if lazy else np.inf):
             state = agent.init(KEY, Spec(Discrete(7), 2), num_envs + (not lazy and num_envs == 1))
         return agent.weights(jax.lax.scan(agent.update, state, steps)[0])
 

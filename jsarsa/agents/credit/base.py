@@ -1,106 +1,99 @@
 """The protocol of a credit rule, and the simplest one."""
 
-from typing import Any, NamedTuple
+from abc import abstractmethod
+from typing import Any, Generic, Protocol, TypeVar
 
 from jax import Array
 
-from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import both, each
+from jsarsa.agents.td import Step
+from jsarsa.core.batching import each
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q
+from jsarsa.core.types import Transition
+from jsarsa.values.base import Q, State
+
+Memory = TypeVar("Memory")
 
 
-class Step(NamedTuple):
-    """A transition with its values worked out. Every field has a leading axis of environments.
+class Revalue(Protocol):
+    def __call__(
+        self, key: Array, q_state: Any, batch: Transition, *, bootstrap_from: Any = None
+    ) -> Step: ...
 
-    Attributes:
-        obs: s, as `q.encode` gives it.
-        action: a.
-        reward: r, less the average reward where there is one.
-        discount: γ, or 0 where the episode terminated.
-        value: q(s, a).
-        bootstrap: The target's value v of s', or 0 where the episode terminated.
-        continuation: The target's weight c of a in s.
-        rest: The part of the target's value of s that does not go through a. If this step's
-            return is G, the step before it bootstraps from `rest + continuation * G`.
-        baseline: What G replaces in the value of s, or None where that is `value`.
-        ended: Terminated or truncated.
-        valid: Where false, nothing may change. None means true.
-        learns: Where false, this step's pair is left to the other of two estimators, though
-            earlier pairs still take its reward. None means true.
+
+class Credit(Module, Generic[Memory]):
+    """Turns steps into changes of a `Q`, keeping what it needs in a memory of its own.
+
+    A new rule defines `update`, and `init` if it keeps a memory.
+
+    Examples:
+        >>> class SignOnly(jsarsa.Credit):
+        ...     def update(self, q, q_state, memory, step):
+        ...         error = jnp.sign(step.error)
+        ...         return q.learn(q_state, step.obs, step.action, error, step.updates), memory
+        >>> agent = jsarsa.Sarsa(jsarsa.Table(0.5), jsarsa.EpsilonGreedy(), credit=SignOnly())
+        >>> state, _ = agent.update(agent.init(key, spec), jsarsa.Transition(0, 1, 9.0, 1, 0))
+        >>> print(agent.values(state, 0))
+        [0.  0.5]
     """
 
-    obs: PyTree
-    action: Array
-    reward: Array
-    discount: Array
-    value: Array
-    bootstrap: Array
-    continuation: Array
-    rest: Array
-    baseline: Array | None
-    ended: Array
-    valid: Array | None
-    learns: Array | None
+    @abstractmethod
+    def update(
+        self, q: Q[State], q_state: State, memory: Memory, step: Step
+    ) -> tuple[State, Memory]:
+        """Return the new state of `q` and the new memory. `step` has an axis of environments."""
 
-    @property
-    def target(self) -> Array:
-        """The one-step target r + γ v."""
-        return self.reward + times(self.discount, self.bootstrap)
-
-    @property
-    def error(self) -> Array:
-        """The one-step error δ."""
-        return self.target - self.value
-
-    @property
-    def updates(self) -> Array | None:
-        """Where this step's own pair is to be updated. None means everywhere."""
-        return both(self.valid, self.learns)
-
-
-class Credit(Module):
-    """Turns steps into changes of a `Q`, keeping what it needs in a memory of its own."""
-
-    def check(self, q: Q) -> None:
+    def check(self, q: Q[Any]) -> None:
         """Raise ValueError, with the reason, if this rule has no meaning on `q`."""
 
-    def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> PyTree:
-        """Return the memory at the start of an episode."""
-        return None
+    def prepare(self, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> State:
+        """Return a new state of `q`, stored as suits this rule."""
+        return q_state
 
-    def values(self, q: Q, q_state: Any, memory: PyTree, obs: PyTree) -> Array:
+    def init(self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> Memory:
+        """Return the memory at the start of an episode."""
+        return None  # type: ignore[return-value]
+
+    def revisit(
+        self, q: Q[State], q_state: State, memory: Memory, step: Step, revalue: Revalue
+    ) -> tuple[State, Memory]:
+        """Learn again from stored transitions. It is called after each `update`.
+
+        `revalue(key, q_state, transitions)` returns their `Step`s under the weights in `q_state`
+        and today's policy, with a' drawn afresh. Its `bootstrap_from=` takes another state of
+        `q` to value s' with, such as a target network's.
+        """
+        return q_state, memory
+
+    def values(self, q: Q[State], q_state: State, memory: Memory, obs: PyTree) -> Array:
         """Return one state's values. A rule that holds changes back in `memory` counts them in."""
         return q.values(q_state, obs)
 
-    def value(self, q: Q, q_state: Any, memory: PyTree, obs: PyTree, action: Array) -> Array:
+    def value(
+        self, q: Q[State], q_state: State, memory: Memory, obs: PyTree, action: Array
+    ) -> Array:
         """Return one of those values."""
         return q.value(q_state, obs, action)
 
-    def settle(self, q: Q, q_state: Any, memory: PyTree) -> Any:
+    def settle(self, q: Q[State], q_state: State, memory: Memory) -> State:
         """Return the state of `q` with every change that was held back."""
         return q_state
 
-    def finish(self, q: Q, q_state: Any, memory: PyTree) -> Any:
+    def finish(self, q: Q[State], q_state: State, memory: Memory) -> State:
         """Return the settled state of `q`, having learned from the steps that wait in `memory`."""
         return self.settle(q, q_state, memory)
 
-    def update(self, q: Q, q_state: Any, memory: PyTree, step: Step) -> tuple[Any, PyTree]:
-        """Return the new state of `q` and the new memory."""
-        raise NotImplementedError
 
-
-class OneStep(Credit):
+class OneStep(Credit[None]):
     """w += α δ ∇q(s, a)."""
 
-    def update(self, q: Q, q_state: Any, memory: None, step: Step) -> tuple[Any, None]:
+    def update(self, q: Q[State], q_state: State, memory: None, step: Step) -> tuple[State, None]:
         return q.learn(q_state, step.obs, step.action, step.error, step.updates), None
 
 
 def learn_returns(
-    q: Q, q_state: Any, obs: PyTree, action: Array, returns: Array, valid: Array | None
-) -> Any:
+    q: Q[State], q_state: State, obs: PyTree, action: Array, returns: Array, valid: Array | None
+) -> State:
     """Move a batch of pairs towards `returns`, from their values under the current weights."""
     values = each(lambda s, a: q.value(q_state, s, a), obs, action)
     return q.learn(q_state, obs, action, returns - values, valid)

@@ -1,29 +1,31 @@
 """The forward view: λ-returns over short rollouts, learned in minibatches."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa._xla.hints import after
-from jsarsa.agents.credit.base import Credit, Step, learn_returns
+from jsarsa.agents.credit.base import Credit, learn_returns
+from jsarsa.agents.credit.rollouts import Rollout, in_minibatches
+from jsarsa.agents.td import Step
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import each, or_true, select, some, when, zeros
+from jsarsa.core.batching import or_true, some, zeros
 from jsarsa.core.fields import count, number
 from jsarsa.core.module import Number, PyTree
-from jsarsa.core.random import as_key, key_words, shuffled
+from jsarsa.core.random import key_words
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q
+from jsarsa.values.base import Q, State, blank_input
 
 
 class Entry(NamedTuple):
-    """A step as its return needs it: G = target + reach * (what follows − bootstrap)."""
+    """A step as its return needs it: G = target + decay * (what follows − bootstrap)."""
 
     obs: PyTree
     action: Array
     target: Array
-    reach: Array
+    decay: Array
     bootstrap: Array
     rest: Array
     continuation: Array
@@ -31,15 +33,7 @@ class Entry(NamedTuple):
     updates: Array
 
 
-class Rollout(NamedTuple):
-    """`entries` is `[rollout, num_envs]`, of which `filled` rows are in use."""
-
-    entries: Entry
-    filled: Array
-    key: Array
-
-
-class LambdaReturn(Credit):
+class LambdaReturn(Credit[Rollout]):
     """Collects `rollout` steps of every environment, then fits q to their λ-returns.
 
     G = r + γ ((1 − λ) v' + λ (v' + c' (G' − q(s', a')))), cut at each episode's end and the
@@ -58,72 +52,48 @@ class LambdaReturn(Credit):
     minibatches: int = count(8)
     epochs: int = count(1)
 
-    def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> Rollout:
+    def init(self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> Rollout:
         if self.rollout * num_envs % self.minibatches:
             raise ValueError(
                 f"LambdaReturn: minibatches={self.minibatches} must divide "
                 f"rollout × num_envs = {self.rollout} × {num_envs}"
             )
         real, no = jnp.float32(0), jnp.bool(False)
-        obs = q.encode(q_state, spec.example())
+        obs = blank_input(q, q_state, spec)
         entry = Entry(obs, jnp.int32(0), real, real, real, real, real, no, no)
         return Rollout(zeros((self.rollout, num_envs), entry), jnp.int32(0), key_words(key))
 
-    def update(self, q: Q, q_state: Any, memory: Rollout, step: Step) -> tuple[Any, Rollout]:
+    def update(
+        self, q: Q[State], q_state: State, memory: Rollout, step: Step
+    ) -> tuple[State, Rollout]:
         entry = Entry(
             obs=step.obs,
             action=step.action,
             target=step.target,
-            reach=jnp.where(step.ended, 0, step.discount * self.lambda_),
+            decay=jnp.where(step.ended, 0, step.discount * self.lambda_),
             bootstrap=step.bootstrap,
             rest=step.rest,
             continuation=step.continuation,
             valid=or_true(step.valid, step.ended),
             updates=or_true(step.updates, step.ended),
         )
-        row, used = memory.filled, some(step.valid)
-        entry = select(used, entry, jax.tree.map(lambda rows: rows[row], memory.entries))
-        entries = jax.tree.map(lambda rows, new: rows.at[row].set(new), memory.entries, entry)
+        memory = memory.extended(entry, some(step.valid), step.value)
+        return memory.fit_if_full(partial(self._fit, q, memory.entries), q_state)
 
-        # The last read of the weights comes first, or XLA would copy them to keep both versions.
-        filled = after(step.value, select(used, row + 1, row))
-        full = filled == self.rollout
+    def finish(self, q: Q[State], q_state: State, memory: Rollout) -> State:
+        return memory.fit_so_far(partial(self._fit, q, memory.entries), q_state)
 
-        def fit(carry: tuple[Any, Array]) -> tuple[Any, Array]:
-            shuffle, key = jax.random.split(as_key(carry[1]))
-            q_state = self._fit(
-                q, carry[0], entries._replace(updates=entries.updates & full), shuffle
-            )
-            return q_state, jnp.where(full, jax.random.key_data(key), carry[1])
-
-        q_state, key = when(full, fit, (q_state, memory.key))
-        return q_state, Rollout(entries, jnp.where(full, 0, filled), key)
-
-    def finish(self, q: Q, q_state: Any, memory: Rollout) -> Any:
-        used = (jnp.arange(self.rollout, dtype=jnp.int32) < memory.filled)[:, None]
-        entries = memory.entries
-        entries = entries._replace(valid=entries.valid & used, updates=entries.updates & used)
-        return self._fit(q, q_state, entries, jax.random.split(as_key(memory.key))[0])
-
-    def _fit(self, q: Q, q_state: Any, entries: Entry, key: Array) -> Any:
-        columns = (entries.obs, entries.action, _returns(entries), entries.updates)
-        samples = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), columns)
-        size = entries.action.size // self.minibatches
-        orders = each(
-            lambda one: shuffled(one, self.minibatches, size), jax.random.split(key, self.epochs)
-        )
-
-        def learn(q_state: Any, chosen: Array) -> tuple[Any, None]:
-            obs, action, returns, updates = jax.tree.map(lambda leaf: leaf[chosen], samples)
-            return learn_returns(q, q_state, obs, action, returns, updates), None
-
-        return jax.lax.scan(learn, q_state, orders.reshape(-1, size))[0]
+    def _fit(self, q: Q[State], entries: Entry, q_state: State, used: Array, key: Array) -> State:
+        returns = _returns(entries._replace(valid=entries.valid & used))
+        columns = entries.obs, entries.action, returns, entries.updates & used
+        learn = partial(learn_returns, q)
+        return in_minibatches(learn, q_state, columns, key, self.minibatches, self.epochs)
 
 
 def _returns(entries: Entry) -> Array:
     def earlier(carry: tuple[Array, Array], entry: Entry) -> tuple[tuple[Array, Array], Array]:
         following, known = carry
-        value = entry.target + jnp.where(known, times(entry.reach, following - entry.bootstrap), 0)
+        value = entry.target + jnp.where(known, times(entry.decay, following - entry.bootstrap), 0)
         through = entry.rest + times(entry.continuation, value)
         return (jnp.where(entry.valid, through, following), known | entry.valid), value
 

@@ -7,24 +7,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.credit.base import Credit, Step, learn_returns
+from jsarsa.agents.credit.base import Credit, learn_returns
+from jsarsa.agents.td import Step
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import both, in_any_run, or_true, select, zeros
+from jsarsa.core.batching import both, or_true, repeat_when, select, zeros
 from jsarsa.core.fields import count
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q
+from jsarsa.values.base import Q, State, blank_input
 
 
 class Tail(NamedTuple):
     """The last n pairs of each environment, `[num_envs, n]`, oldest first.
 
-    The return of a pair so far is `earned + weight * (the newest bootstrap)`.
+    The return of a pair so far is `partial_return + weight * (the newest bootstrap)`.
     """
 
     obs: PyTree
     action: Array
-    earned: Array
+    partial_return: Array
     weight: Array
     waiting: Array
 
@@ -36,7 +37,7 @@ class TailMemory(NamedTuple):
     bootstrap: Array
 
 
-class NStep(Credit):
+class NStep(Credit[TailMemory]):
     """Updates each pair `n` steps later, towards its n-step return (Sutton and Barto, chapter 7).
 
     At the end of an episode, or of training, the waiting pairs are updated oldest first, each
@@ -45,42 +46,47 @@ class NStep(Credit):
 
     n: int = count(4, high=10_000)
 
-    def init(self, key: Array, q: Q, q_state: Any, spec: Spec, num_envs: int) -> TailMemory:
-        obs = q.encode(q_state, spec.example())
+    def init(
+        self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int
+    ) -> TailMemory:
+        obs = blank_input(q, q_state, spec)
         entry = Tail(obs, jnp.int32(0), jnp.float32(0), jnp.float32(0), jnp.bool(False))
         return TailMemory(zeros((num_envs, self.n), entry), jnp.zeros(num_envs, jnp.float32))
 
-    def update(self, q: Q, q_state: Any, memory: TailMemory, step: Step) -> tuple[Any, TailMemory]:
+    def update(
+        self, q: Q[State], q_state: State, memory: TailMemory, step: Step
+    ) -> tuple[State, TailMemory]:
         new = TailMemory(_extend(memory.tail, step), step.bootstrap)
         q_state = _learn(q, new, step.valid, 0, q_state)
         ended = both(step.ended, step.valid)
-        slots = jnp.where(in_any_run(ended), self.n, 1)
-        q_state = jax.lax.fori_loop(1, slots, partial(_learn, q, new, ended), q_state)
+        q_state = repeat_when(ended, range(1, self.n), partial(_learn, q, new, ended), q_state)
         tail = new.tail._replace(waiting=new.tail.waiting & ~ended[:, None])
         return q_state, select(step.valid, new._replace(tail=tail), memory)
 
-    def finish(self, q: Q, q_state: Any, memory: TailMemory) -> Any:
+    def finish(self, q: Q[State], q_state: State, memory: TailMemory) -> State:
         known = jnp.isfinite(memory.bootstrap)
         return jax.lax.fori_loop(1, self.n, partial(_learn, q, memory, known), q_state)
 
 
-def _learn(q: Q, memory: TailMemory, where: Array | None, slot: Any, q_state: Any) -> Any:
+def _learn(
+    q: Q[State], memory: TailMemory, where: Array | None, slot: Any, q_state: State
+) -> State:
     """Update the pairs that wait in one slot of the tail."""
     entry = jax.tree.map(lambda leaf: leaf[:, slot], memory.tail)
-    returns = entry.earned + times(entry.weight, memory.bootstrap)
+    returns = entry.partial_return + times(entry.weight, memory.bootstrap)
     return learn_returns(q, q_state, entry.obs, entry.action, returns, both(entry.waiting, where))
 
 
 def _extend(tail: Tail, step: Step) -> Tail:
     """Let every waiting pair take in `step`, which then replaces the oldest."""
     gain = step.rest + times(step.continuation, step.reward)
-    earned = tail.earned + times(tail.weight, gain[:, None])
+    partial_return = tail.partial_return + times(tail.weight, gain[:, None])
     weight = tail.weight * (step.continuation * step.discount)[:, None]
     newest = Tail(
         step.obs, step.action, step.reward, step.discount, or_true(step.learns, step.ended)
     )
     return jax.tree.map(
         lambda old, new: jnp.concatenate([old[:, 1:], new[:, None]], axis=1),
-        tail._replace(earned=earned, weight=weight),
+        tail._replace(partial_return=partial_return, weight=weight),
         newest,
     )

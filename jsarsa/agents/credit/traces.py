@@ -1,18 +1,73 @@
 """Eligibility traces: the backward view of the λ-return."""
 
-from typing import Any
+from abc import abstractmethod
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.credit.backward import BackwardView, TraceMemory, Visit
-from jsarsa.agents.credit.base import Step
+from jsarsa.agents.credit.base import Credit
+from jsarsa.agents.td import Step
 from jsarsa.core.arithmetic import times
-from jsarsa.core.fields import choice
-from jsarsa.core.module import PyTree
-from jsarsa.values.base import Q
+from jsarsa.core.batching import select
+from jsarsa.core.fields import choice, number
+from jsarsa.core.module import Number, PyTree
+from jsarsa.core.spec import Spec
+from jsarsa.values.base import Q, State
 from jsarsa.values.linear import Linear
+from jsarsa.values.traces import Pairs, Visit, follow, new_traces, with_ledger, without_traces
+
+
+class TraceMemory(NamedTuple):
+    """For each environment: its trace, γλ or 0 after an episode's end, and the last bootstrap."""
+
+    trace: PyTree
+    decay: Array
+    bootstrap: Array
+
+
+class BackwardView(Credit[TraceMemory]):
+    """A rule that is linear in its trace."""
+
+    lambda_: Number = number(0.9, 0, 1, schedule=True)
+
+    @abstractmethod
+    def advance(
+        self, q: Any, q_state: Any, memory: TraceMemory, step: Step, visit: Visit
+    ) -> tuple[PyTree, PyTree]:
+        """Return one environment's new trace, and the direction in which it moves the weights."""
+
+    def check(self, q: Q[Any]) -> None:
+        if isinstance(q, Linear) and q.counts_visits:
+            raise ValueError(
+                f"{type(self).__name__} cannot use VisitCount: a trace also updates pairs that "
+                "were not visited in that step; give a number or a schedule as the step size"
+            )
+
+    def prepare(self, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> State:
+        return with_ledger(q, q_state, spec, num_envs)
+
+    def init(
+        self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int
+    ) -> TraceMemory:
+        nothing = jnp.zeros(num_envs, jnp.float32)
+        return TraceMemory(new_traces(q_state, num_envs), nothing, nothing)
+
+    def finish(self, q: Q[State], q_state: State, memory: TraceMemory) -> State:
+        return without_traces(self.settle(q, q_state, memory))
+
+    def update(
+        self, q: Q[State], q_state: State, memory: TraceMemory, step: Step
+    ) -> tuple[State, TraceMemory]:
+        def rule(trace: PyTree, visit: Visit, given: tuple[TraceMemory, Step]) -> Any:
+            return self.advance(q, q_state, given[0]._replace(trace=trace), given[1], visit)
+
+        given = memory._replace(trace=None), step
+        pairs = Pairs(step.obs, step.action, memory.decay, step.valid, step.learns, given)
+        moved, trace = follow(q, q_state, memory.trace, pairs, rule)
+        left = jnp.where(step.ended, 0, step.discount * self.lambda_), step.bootstrap
+        return moved, TraceMemory(trace, *select(step.valid, left, memory[1:]))
 
 
 class Traces(BackwardView):
@@ -26,7 +81,7 @@ class Traces(BackwardView):
 
     kind: str = choice("accumulating", "replacing", "clearing")
 
-    def check(self, q: Q) -> None:
+    def check(self, q: Q[Any]) -> None:
         super().check(q)
         if self.kind != "accumulating" and not q.sparse:
             raise ValueError(
@@ -42,7 +97,7 @@ class Traces(BackwardView):
             trace = _combine(decay, memory.trace, 1.0, x)
         else:
             taken = jax.tree.map(lambda x: x != 0, visit.x)
-            replaced = visit.seen if self.kind == "clearing" else taken
+            replaced = visit.of_state if self.kind == "clearing" else taken
             trace = jax.tree.map(
                 lambda r, x, z: jnp.where(r, x, decay * z), replaced, x, memory.trace
             )
@@ -59,7 +114,7 @@ class TrueOnline(BackwardView):
     is how much this step changes the previous step's bootstrap.
     """
 
-    def check(self, q: Q) -> None:
+    def check(self, q: Q[Any]) -> None:
         super().check(q)
         if not isinstance(q, Linear):
             raise ValueError(

@@ -1,0 +1,64 @@
+"""Collecting steps into a rollout, and going through it in shuffled minibatches."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa._xla.hints import after
+from jsarsa.core.batching import each, select, when
+from jsarsa.core.module import PyTree
+from jsarsa.core.random import as_key, shuffled
+
+T = TypeVar("T")
+
+
+class Rollout(NamedTuple):
+    """`entries` is `[rollout, num_envs]`, of which `filled` rows are in use."""
+
+    entries: Any
+    filled: Array
+    key: Array
+
+    @property
+    def length(self) -> int:
+        return len(jax.tree.leaves(self.entries)[0])
+
+    def extended(self, entry: PyTree, used: Array | None, last_read: Array) -> "Rollout":
+        """Add a row, unless `used` is false. `last_read` is the step's last use of the weights."""
+        row = self.filled
+        entry = select(used, entry, jax.tree.map(lambda rows: rows[row], self.entries))
+        entries = jax.tree.map(lambda rows, new: rows.at[row].set(new), self.entries, entry)
+        # That read comes before any fit, or XLA would copy the weights to keep both versions.
+        return Rollout(entries, after(last_read, select(used, row + 1, row)), self.key)
+
+    def fit_if_full(self, fit: Callable[[T, Array, Array], T], state: T) -> tuple[T, "Rollout"]:
+        """Apply `fit(state, rows, key)`, which must ignore the unmarked rows, and start again."""
+        full = self.filled == self.length
+
+        def apply(carry: tuple[T, Array]) -> tuple[T, Array]:
+            shuffle, key = jax.random.split(as_key(carry[1]))
+            return fit(carry[0], full, shuffle), jnp.where(full, jax.random.key_data(key), carry[1])
+
+        state, key = when(full, apply, (state, self.key))
+        return state, Rollout(self.entries, jnp.where(full, 0, self.filled), key)
+
+    def fit_so_far(self, fit: Callable[[T, Array, Array], T], state: T) -> T:
+        used = (jnp.arange(self.length, dtype=jnp.int32) < self.filled)[:, None]
+        return fit(state, used, jax.random.split(as_key(self.key))[0])
+
+
+def in_minibatches(
+    learn: Callable[..., T], state: T, columns: PyTree, key: Array, minibatches: int, epochs: int
+) -> T:
+    """Apply `learn(state, *minibatch)` to shuffled parts of `[rollout, num_envs]` columns."""
+    samples = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), columns)
+    size = len(jax.tree.leaves(samples)[0]) // minibatches
+    orders = each(lambda one: shuffled(one, minibatches, size), jax.random.split(key, epochs))
+
+    def step(state: T, chosen: Array) -> tuple[T, None]:
+        return learn(state, *jax.tree.map(lambda leaf: leaf[chosen], samples)), None
+
+    return jax.lax.scan(step, state, orders.reshape(-1, size))[0]

@@ -1,0 +1,118 @@
+"""Reading a Sarsa agent's estimators, and bringing their values to the TD step."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa._xla.hints import stored
+from jsarsa.agents.average_reward import differential
+from jsarsa.agents.credit.base import Credit
+from jsarsa.agents.double import crossed
+from jsarsa.agents.inputs import Valued, latest, memory_of, plain
+from jsarsa.agents.targets import Outlook, Target
+from jsarsa.agents.td import Step, StepFunction, td_step
+from jsarsa.core import actions
+from jsarsa.core.batching import each
+from jsarsa.core.module import PyTree
+from jsarsa.core.random import word
+from jsarsa.core.spec import Spec
+from jsarsa.core.types import Transition
+from jsarsa.policies import Policy
+from jsarsa.values.base import Q
+
+
+class Estimator(NamedTuple):
+    """The state of a `Q`, and the memory of the credit rule that trains it."""
+
+    q: Any
+    memory: PyTree
+
+
+class Reading(NamedTuple):
+    """One observation, for each estimator: as its q takes it, and its `[actions]` values."""
+
+    inputs: tuple[PyTree, ...]
+    values: tuple[Array, ...]
+
+    @property
+    def mean(self) -> Array:
+        return self.values[0] if len(self.values) == 1 else (self.values[0] + self.values[1]) / 2
+
+
+class Estimators(NamedTuple):
+    """An agent at one moment, with every schedule read. `rate` is r̄, or None with a discount."""
+
+    q: Q[Any]
+    credit: Credit[Any]
+    policy: Policy
+    target: Target
+    discount: Any
+    rate: Array | None
+    spec: Spec
+    states: tuple[Estimator, ...]
+
+    def read(self, obs: PyTree) -> Reading:
+        q, states = self.q, self.states
+        if q.has_memory:
+            inputs = tuple(map(q.encode, (one.q for one in states), memory_of(plain(obs))))
+        else:
+            inputs = (q.encode(states[0].q, plain(obs)),) * len(states)
+        if isinstance(obs, Valued):
+            return Reading(inputs, obs.values)
+        pairs = zip(states, inputs, strict=True)
+        return Reading(inputs, tuple(self.credit.values(q, *one, x) for one, x in pairs))
+
+    def steps(self, t: Transition, tie: Array | None) -> list[Step]:
+        """Work out one transition for each estimator."""
+        now, later = self.read(t.obs), self.read(t.next_obs)
+        return [self._step(index, t, now, later, tie) for index in range(len(self.states))]
+
+    def revalue(
+        self, index: int, key: Array, q_state: Any, batch: Transition, *, bootstrap_from: Any = None
+    ) -> Step:
+        """Work out stored transitions again for one estimator, whose q is now in `q_state`."""
+        today = self._with(index, q_state)
+
+        def step(key: Array, t: Transition) -> Step:
+            now, later, (action_key, tie_key) = today.read(t.obs), today.read(t.next_obs), key
+            if self.target.uses_next_action:
+                situation = later.mean, t.next_mask, latest(t.next_obs), self.spec
+                t = t._replace(next_action=self.policy.sample(action_key, *situation))
+            if bootstrap_from is not None:
+                later = self._with(index, bootstrap_from).read(t.next_obs)
+            return today._step(index, t, now, later, word(tie_key))
+
+        return each(step, jax.random.split(key, (len(batch.action), 2)), batch)
+
+    def _with(self, index: int, q_state: Any) -> "Estimators":
+        states = list(self.states)
+        states[index] = states[index]._replace(q=q_state)
+        return self._replace(states=tuple(states))
+
+    def _step(self, own: int, t: Transition, now: Reading, later: Reading, tie: Any) -> Step:
+        discount = self.discount if self.rate is None else jnp.float32(1)
+        step: StepFunction = partial(td_step, self.target, discount)
+        if self.rate is not None:
+            step = differential(step, self.rate)
+        if len(self.states) == 2:
+            step = crossed(step, now.values[1 - own], later.values[1 - own], tie)
+        if isinstance(t.obs, Valued):
+            value = actions.pick(now.values[own], t.action)
+        else:
+            value = self.credit.value(self.q, *self.states[own], now.inputs[own], t.action)
+        here = self._outlook(now.values[own], t.obs, t.mask, t.action, t.probability)
+        # A last state may have no legal action. It is worth 0, but a NaN would reach derivatives.
+        next_mask = None if t.next_mask is None else t.next_mask | t.terminated
+        next_action = t.next_action if self.target.uses_next_action else None
+        there = self._outlook(later.values[own], t.next_obs, next_mask, next_action, None)
+        found = step(t._replace(obs=now.inputs[own]), value, here, there)
+        given = t._replace(obs=plain(t.obs), next_obs=plain(t.next_obs))
+        return found._replace(bootstrap=stored(found.bootstrap), transition=given)
+
+    def _outlook(self, values: Array, obs: PyTree, mask: Any, *taken: Any) -> Outlook:
+        probabilities = self.policy.probabilities(values, mask, latest(obs), self.spec)
+        greedy, best = actions.greedy(values, mask), actions.best(values, mask)
+        return Outlook(values, probabilities, greedy, best, *taken)

@@ -1,0 +1,51 @@
+"""Sums over the environments of several devices, for an agent inside `Pooled`.
+
+Outside one, every function here returns its argument.
+"""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+T = TypeVar("T")
+
+_axis: ContextVar[Hashable | None] = ContextVar("axis", default=None)
+
+
+@contextmanager
+def pooling_over(axis: Hashable) -> Iterator[None]:
+    """Make the code that is traced inside take its batch to span the named `axis`."""
+    token = _axis.set(axis)
+    try:
+        yield
+    finally:
+        _axis.reset(token)
+
+
+def devices() -> int:
+    return 1 if (axis := _axis.get()) is None else jax.lax.axis_size(axis)
+
+
+def sum_over_devices(tree: T) -> T:
+    return tree if (axis := _axis.get()) is None else jax.lax.psum(tree, axis)
+
+
+def on_any_device(condition: Array) -> Array:
+    return condition if devices() == 1 else sum_over_devices(condition.astype(jnp.int32)) > 0
+
+
+def all_rows(tree: T) -> T:
+    """Join every device's rows."""
+    return tree if (axis := _axis.get()) is None else jax.lax.all_gather(tree, axis, tiled=True)
+
+
+def own_rows(array: Array) -> Array:
+    """Undo `all_rows`."""
+    if (axis := _axis.get()) is None:
+        return array
+    return array.reshape(devices(), -1, *array.shape[1:])[jax.lax.axis_index(axis)]

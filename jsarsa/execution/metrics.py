@@ -1,0 +1,108 @@
+"""Finding out what a job has to measure, beyond the curves that every job has."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsarsa._xla.digests import trace_digest
+from jsarsa.core.batching import drop_axis
+from jsarsa.core.settings import has_foreign_code
+from jsarsa.core.types import TimeStep
+from jsarsa.execution.recorders import WINDOW_CURVES
+from jsarsa.execution.stacking import StackedLoops
+from jsarsa.loops.interaction import Choice, Move, learn_from
+from jsarsa.loops.loop import Draws, Loop, LoopState, take_step
+
+Metrics = Mapping[str, Callable[[Any, Any], Any]]
+RESERVED = (
+    *WINDOW_CURVES,
+    *("diverged", "cut", "evaluation", "evaluation_cut", "evaluations", "evaluations_cut"),
+    *("run", "step", "episode", "point", "evaluation_step"),
+)
+"""The names of a dataset's own variables and axes."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Metric:
+    """Two are equal if they compute the same, so that a new lambda compiles nothing."""
+
+    name: str
+    shape: tuple[int, ...]
+    digest: str
+    function: Callable[[Any, Any], Any] = dataclasses.field(compare=False)
+
+    def __call__(self, agent: Any, state: Any) -> Array:
+        return read(self.name, self.function, agent, state)
+
+
+def read(name: str, function: Callable[[Any, Any], Any], agent: Any, state: Any) -> Array:
+    try:
+        value = function(agent, state)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise TypeError(
+            f"the metric {name!r} runs inside the compiled loop, so it must use jax.numpy, with "
+            f"no float(), `if` or NumPy on its values; a callback can. {str(error).splitlines()[0]}"
+        ) from error
+    if not isinstance(value, jax.Array | np.ndarray | np.number | np.bool_ | int | float):
+        raise TypeError(f"the metric {name!r} must return a number or an array, got {value!r}")
+    return jnp.asarray(value, jnp.float32)
+
+
+def check_metrics(metrics: Any) -> Metrics:
+    metrics = {} if metrics is None else metrics
+    usage = 'metrics must be like {"name": lambda agent, state: ...}'
+    if not isinstance(metrics, Mapping):
+        raise TypeError(f"{usage}, got {metrics!r}")
+    for name, function in metrics.items():
+        if not (isinstance(name, str) and name and callable(function)):
+            raise TypeError(f"{usage}, but it has {name!r}: {function!r}")
+    return dict(sorted(metrics.items()))
+
+
+def traced_metrics(metrics: Metrics, loops: StackedLoops, like: LoopState) -> tuple[Metric, ...]:
+    def traced(name: str, function: Callable[[Any, Any], Any]) -> Metric:
+        def value(loops: StackedLoops, setting: Array, state: Any) -> Array:
+            return read(name, function, loops.at(setting).agent, state)
+
+        arguments = loops, np.int32(0), like.agent
+        with jax.disable_jit(False):
+            shape = jax.eval_shape(value, *arguments).shape
+        return Metric(name, shape, trace_digest(value, *arguments), function)
+
+    return tuple(map(traced, metrics, metrics.values()))
+
+
+def logged_numbers(loop: Any, loops: StackedLoops, like: LoopState) -> tuple[str, ...]:
+    """Return the names of the single numbers in a step's `info`."""
+    if loop.agent.sparse and not has_foreign_code(loop if isinstance(loop, Loop) else loop.agent):
+        return ()  # None of ours has any, and a trace takes time.
+    with jax.disable_jit(False):
+        info = _info.eval_shape(loops, np.int32(0), like)
+    return tuple(name for name, column in info.items() if column.ndim == 1)
+
+
+@jax.jit
+def _info(loops: StackedLoops, setting: Array, state: LoopState) -> dict[str, Array]:
+    loop = loops.at(setting)
+    if isinstance(loop, Loop):
+        return take_step(loop, state, drop_axis(Draws.ahead(state.stream, 1)), None)[1].info
+    here, zero = state.episode.situation, jnp.zeros(loop.num_envs, jnp.float32)
+    agent, no = loop.agent, zero > 0
+    choice = Choice(zero.astype(jnp.int32), zero + 1 if agent.uses_probability else None)
+    next_choice = choice if agent.uses_next_action else None
+    move = Move(here, choice, TimeStep(here.obs, zero, no, no), here, next_choice, None)
+    return learn_from(agent, state.agent, state.episode, move, None)[2].info
+
+
+def check_names(metrics: Metrics, numbers: tuple[str, ...], taken: tuple[str, ...] = ()) -> None:
+    for name in (*metrics, *numbers):
+        if name in (*RESERVED, *taken) or (name in metrics and name in numbers):
+            raise ValueError(
+                f"a metric or a number in an info is called {name!r}, which is already the name "
+                "of a curve or an axis; rename it"
+            )

@@ -1,0 +1,107 @@
+"""Reading and writing only the weights of the active features.
+
+A cell is a place in the flattened `[features, actions]` weights.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa._xla.hints import in_turn, stored
+from jsarsa._xla.indexing import clamped, put, take
+from jsarsa.core.arithmetic import or_nan
+from jsarsa.core.batching import both, each
+from jsarsa.core.module import PyTree
+from jsarsa.core.pooling import all_rows
+from jsarsa.core.spec import in_range, observations_are_trusted
+from jsarsa.values.features import Active, Features, OneHot
+from jsarsa.values.linear_state import LinearState
+from jsarsa.values.remainders import moved_at
+
+
+def active(features: Features, state: LinearState, obs: PyTree) -> Active:
+    if isinstance(obs, Active):
+        return obs
+    x = features(obs, state.spec)
+    if isinstance(features, OneHot) or observations_are_trusted():
+        return x
+    # No feature stands for an unreadable observation. A table's index is out of range anyway.
+    return x._replace(indices=jnp.where(state.spec.is_readable(obs), x.indices, -1))
+
+
+def values(features: Features, state: LinearState, obs: PyTree) -> Array:
+    x, size = active(features, state, obs), state.shape[0]
+    found = stored(x.scale(state.rows(clamped(x.indices, size))).sum(0))
+    return or_nan(features.within(x.indices, size), found)
+
+
+def value(features: Features, state: LinearState, obs: PyTree, action: Array) -> Array:
+    x = active(features, state, obs)
+    cells, exists = cells_of(features, state, x, action)
+    return or_nan(exists, stored(x.scale(take(state.weights, cells)).sum(0)))
+
+
+def cells_of(features: Features, state: LinearState, x: Active, action: Array) -> tuple[Array, Any]:
+    """Return a pair's cells, and whether the pair exists."""
+    size, width = state.shape
+    cells = clamped(x.indices, size) * width + clamped(action, width)
+    return cells, features.within(x.indices, size) & in_range(action, width)
+
+
+def touches(
+    features: Features, state: LinearState, obs: PyTree, action: Array, valid: Array | None
+) -> tuple[Active, Array, Array]:
+    """Return one pair's features, their cells, and which of those it touches."""
+    x = active(features, state, obs)
+    cells, exists = cells_of(features, state, x, action)
+    touched = jnp.broadcast_to(both(exists, valid), cells.shape)
+    return x, cells, touched if x.values is None else touched & (x.values != 0)
+
+
+def spread(
+    features: Features, state: LinearState, obs: PyTree, action: Any, error: Array, valid: Any
+) -> tuple[Array, Array, Array]:
+    """Return a batch's cells, which of them it touches, and `error` x for each."""
+
+    def touch(obs: PyTree, action: Array, error: Array, valid: Array) -> tuple[Array, ...]:
+        x, cells, touched = touches(features, state, obs, action, valid)
+        return cells, touched, x.scale(jnp.broadcast_to(error, cells.shape))
+
+    def touch_all(obs: PyTree, errors: Array, valid: Array) -> tuple[Array, ...]:
+        every = jnp.arange(len(errors), dtype=jnp.int32)
+        return jax.vmap(touch, (None, 0, 0, None), 1)(obs, every, errors, valid)
+
+    one_action = action is not None
+    found: Any = (
+        each(touch, obs, action, error, valid) if one_action else each(touch_all, obs, error, valid)
+    )
+    return all_rows(found)
+
+
+def count_visits(
+    state: LinearState, cells: Array, hits: Array, power: Array
+) -> tuple[LinearState, Array]:
+    """Add `hits` to the visits, and return each cell's step size."""
+    table: Any = state.visits
+    new = hits.astype(jnp.uint32)
+    visits = jnp.minimum(take(table, cells), ~new) + new  # Saturates.
+    step_size = hits.astype(jnp.float32) / jnp.maximum(visits, 1).astype(jnp.float32) ** power
+    state = state._replace(visits=put("max", table, in_turn(state.hits, cells), visits))
+    return state, jnp.minimum(step_size, 1) / hits.shape[1]
+
+
+def add_mean(
+    state: LinearState, cells: Array, touched: Array, hits: Array, change: Array
+) -> LinearState:
+    """Add to each cell the mean `change` of the rows that touch it."""
+    if len(cells) > 1:
+        change = change / jnp.maximum(hits, 1).astype(jnp.float32)
+    cells = in_turn(state.visits, in_turn(state.hits, cells))
+    return moved_at(state, cells, jnp.where(touched, change, 0))
+
+
+def dense(state: LinearState, cells: Array, touched: Array, amount: Array) -> Array:
+    """Return an array like the weights, with `amount` on the touched cells and 0 elsewhere."""
+    return jnp.zeros_like(state.weights).at[cells].max(jnp.where(touched, amount, 0))

@@ -1,0 +1,205 @@
+"""Storing eligibility traces, and running a rule on them: on all weights, or on the active rows.
+
+Dense traces are shaped like the weights, with a leading axis of environments. Lazy ones are a
+`Ledger` in the state of a sparse q, and None stands in their place.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jsarsa._xla.hints import stored
+from jsarsa._xla.indexing import clamped
+from jsarsa.core.arithmetic import summed, times
+from jsarsa.core.batching import (
+    along,
+    both,
+    each,
+    mean_of_valid,
+    select,
+    some,
+    when,
+    zero_unless,
+    zeros,
+)
+from jsarsa.core.module import PyTree, replaces
+from jsarsa.core.pooling import all_rows, devices, own_rows, sum_over_devices
+from jsarsa.core.spec import Spec, check_size
+from jsarsa.values import ledger, sparse
+from jsarsa.values.base import Q, blank_input
+from jsarsa.values.ledger import Effect
+from jsarsa.values.linear import Linear, works_by_rows
+from jsarsa.values.linear_state import LinearState, count_hits
+from jsarsa.values.remainders import carried, finest, with_finest
+from jsarsa.values.sharing import shares
+
+LEDGER_COST = 16
+"""What a feature costs in a `Ledger`, in features of a dense trace."""
+
+
+class Visit(NamedTuple):
+    """What one environment's step means to its trace.
+
+    Attributes:
+        x: ∇q(s, a), or zero if the pair is not to learn.
+        share: The part of `x` that this environment answers for; see `sharing`.
+        of_state: For a sparse q, marks the weights of every action in s.
+    """
+
+    x: PyTree
+    share: PyTree
+    of_state: PyTree
+
+
+class Pairs(NamedTuple):
+    """Each environment's pair. `decay` is what its trace is about to be scaled by, at most.
+
+    `valid` and `learns` are as in a `Step`, and `given` is whatever else the rule needs.
+    """
+
+    obs: PyTree
+    action: Array
+    decay: Array
+    valid: Array | None
+    learns: Array | None
+    given: PyTree
+
+
+Rule = Callable[[PyTree, Visit, Any], tuple[PyTree, PyTree]]
+"""From one trace, its visit and what is `given`, to the new trace and the weights' direction.
+
+It must be linear in the trace."""
+
+
+def with_ledger(q: Q[Any], q_state: Any, spec: Spec, num_envs: int) -> Any:
+    """Give a sparse q a ledger, unless its environments together touch much of it in each step."""
+    weights = sum(leaf.size for leaf in jax.tree.leaves(q_state.weights))
+    check_size(f"the traces of {num_envs:,} environments", num_envs * weights)
+    if not works_by_rows(q) or devices() > 1:
+        return q_state
+    features, active = q_state.shape[0], len(blank_input(q, q_state, spec).indices)
+    if num_envs > 1 and LEDGER_COST * num_envs * active > features:
+        return q_state
+    return q_state._replace(ledger=ledger.start(features, spec.num_actions, num_envs))
+
+
+def _is_lazy(q_state: Any) -> bool:
+    return isinstance(q_state, LinearState) and q_state.ledger is not None
+
+
+def new_traces(q_state: Any, num_envs: int) -> PyTree:
+    return None if _is_lazy(q_state) else zeros((num_envs,), q_state.weights)
+
+
+def without_traces(q_state: Any) -> Any:
+    return q_state.settled() if _is_lazy(q_state) else q_state
+
+
+def follow(q: Any, q_state: Any, traces: PyTree, pairs: Pairs, rule: Rule) -> tuple[Any, PyTree]:
+    """Apply `rule` to each environment's trace, and move the weights as it says."""
+    if _is_lazy(q_state):
+        return _lazily(q, q_state, pairs, rule), None
+
+    def held(cells: Array) -> tuple[Array, Array]:
+        def sizes(traces: Array) -> Array:
+            return times(abs(traces), along(pairs.decay, traces))
+
+        everyone = stored(sum_over_devices(summed(sizes(traces))))
+        return everyone[cells], sizes(jnp.take_along_axis(traces, cells, 1))
+
+    def advance(trace: PyTree, pair: Pairs, share: Array | None) -> tuple[PyTree, PyTree]:
+        return rule(trace, _whole_visit(q, q_state, pair, share), pair.given)
+
+    q_state, share = _shares(q, q_state, pairs, held)
+    later, directions = each(advance, traces, pairs, share)
+    if q.sparse:
+        direction = sum_over_devices(summed(zero_unless(pairs.valid, directions)))
+    else:
+        direction = jax.tree.map(lambda d: mean_of_valid(d, pairs.valid), directions)
+    if replaces(q, Q, "predict"):
+        q_state = q.predict(q_state, pairs.obs, both(pairs.valid, pairs.learns))[1]
+    return q.apply(q_state, direction, some(pairs.valid)), select(pairs.valid, later, traces)
+
+
+def _lazily(q: Linear, q_state: Any, pairs: Pairs, rule: Rule) -> LinearState:
+    book, num_envs = q_state.ledger, len(pairs.action)
+    envs = jnp.arange(num_envs, dtype=jnp.int32)
+
+    def held(cells: Array) -> tuple[Array, Array]:
+        def read(env: Array, cells: Array) -> tuple[Array, Array]:
+            features, action = jnp.divmod(cells, q_state.spec.num_actions)
+            traces = book.read(finest(q_state), features).traces[..., action[0]]
+            traces = times(abs(traces), pairs.decay[None])
+            return summed(traces, axis=1), traces[:, env]
+
+        return each(read, envs, cells)
+
+    def effect(env: Array, pair: Pairs, share: Array | None) -> Effect:
+        """Run the rule on the active rows, and on one unit that stands for all the others."""
+        features, rows = _rows_of_visit(q, q_state, pair, share)
+        trace = book.read(finest(q_state), features).traces[:, env]
+        visit = Visit(*zip(rows, (jnp.float32(0), jnp.float32(0), False), strict=True))
+        (marked, decay), directions = rule((trace, jnp.float32(1)), visit, pair.given)
+        change, gain = (q.change(q_state, direction) for direction in directions)
+        further = change - times(gain, trace), marked - times(decay, trace)
+        return Effect(features, decay, gain, *further)
+
+    q_state, share = _shares(q, q_state, pairs, held)
+    features, decay, *changes = each(effect, envs, pairs, share)
+    decay = select(pairs.valid, decay, jnp.ones_like(decay))
+    shared = Effect(features, decay, *zero_unless(pairs.valid, changes))
+    # Features with values may repeat an index, as padding.
+    distinct = num_envs == 1 and pairs.obs.values is None
+    weights, book = book.update(finest(q_state), shared, some(pairs.valid), distinct=distinct)
+    q_state = with_finest(q_state, weights)._replace(ledger=None)
+    if q_state.remainder is not None:
+        new_page = book.page.now == 0
+        q_state = when(new_page, lambda old: select(new_page, carried(old), old), q_state)
+    return q_state._replace(ledger=book)
+
+
+def _shares(
+    q: Any, q_state: Any, pairs: Pairs, held: Callable[[Array], tuple[Array, Array]]
+) -> tuple[Any, Array | None]:
+    """Return the state of `q` and `[num_envs, active]` shares, or None where none are needed.
+
+    `held(cells)` gives the sum of all environments' |z| on each cell, and the visitor's own.
+    """
+    if not q.sparse or len(pairs.action) * devices() == 1:
+        return q_state, None
+    x, cells, touched = each(
+        lambda *pair: sparse.touches(q.features, q_state, *pair),
+        pairs.obs,
+        pairs.action,
+        both(pairs.valid, pairs.learns),
+    )
+    q_state, hits = count_hits(q_state, *all_rows((cells, touched)))
+    everyone, own = held(cells)
+    return q_state, stored(shares(x, q.step_size, own_rows(hits), everyone - own))
+
+
+def _rows_of_visit(q: Linear, q_state: Any, pair: Pairs, share: Any) -> tuple[Array, Visit]:
+    """Return the active features, and the visit on their rows."""
+    x, (size, width) = sparse.active(q.features, q_state, pair.obs), q_state.shape
+    learns = both(sparse.cells_of(q.features, q_state, x, pair.action)[1], pair.learns)
+    value = jnp.where(learns, x.scale(jnp.ones(x.indices.shape, jnp.float32)), 0)[:, None]
+    gradient = jnp.where(jnp.arange(width, dtype=jnp.int32)[None] == pair.action, value, 0)
+    part = gradient if share is None else times(gradient, share[:, None])
+    of_state = jnp.broadcast_to(value != 0, gradient.shape)
+    return clamped(x.indices, size), Visit(gradient, part, of_state)
+
+
+def _whole_visit(q: Any, q_state: Any, pair: Pairs, share: Array | None) -> Visit:
+    if q.sparse:
+        features, rows = _rows_of_visit(q, q_state, pair, share)
+        blank = jnp.zeros(q_state.shape, jnp.float32)
+        x, part, of_state = (blank.at[features].add(r.astype("float32")).ravel() for r in rows)
+        if works_by_rows(q):
+            return Visit(x, part, of_state > 0)
+    gradient = zero_unless(pair.learns, q.gradient(q_state, pair.obs, pair.action))
+    if not q.sparse:
+        return Visit(gradient, gradient, None)
+    return Visit(gradient, times(gradient, part / jnp.where(x != 0, x, 1)), of_state > 0)
