@@ -129,7 +129,8 @@ class ActorCritic(Agent[ActorCriticState]):
         critic_state, info = critic.update(state.critic, transition)
         actor_state = actor.learn(state.actor, transition.obs, None, ascent, transition.valid)
         clock = ticked(state.clock, transition)
-        extras = named({"actor": actor.report(actor_state), "critic": info.extras})
+        reported, actor_state = actor.report(actor_state)
+        extras = named({"actor": reported, "critic": info.extras})
         state = state._replace(actor=actor_state, critic=critic_state, clock=clock)
         return state, info._replace(extras=extras)
 

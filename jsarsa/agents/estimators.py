@@ -12,7 +12,7 @@ from jsarsa.agents.average_reward import differential
 from jsarsa.agents.credit.base import Credit
 from jsarsa.agents.double import crossed
 from jsarsa.agents.inputs import Valued, latest, memory_of, plain
-from jsarsa.agents.targets import Outlook, Target
+from jsarsa.agents.targets import Outlook, Sampled, Target
 from jsarsa.agents.td import Step, StepFunction, td_step
 from jsarsa.core import actions
 from jsarsa.core.batching import each
@@ -109,6 +109,8 @@ class Estimators(NamedTuple):
         next_action = t.next_action if self.target.uses_next_action else None
         there = self._outlook(later.values[own], t.next_obs, next_mask, next_action, None)
         found = step(t._replace(obs=now.inputs[own]), value, here, there)
+        if type(self.target) is Sampled:  # q(s, a) − q(s, a), without reading the state's values.
+            found = found._replace(rest=jnp.float32(0))
         given = t._replace(obs=plain(t.obs), next_obs=plain(t.next_obs))
         return found._replace(bootstrap=stored(found.bootstrap), transition=given)
 

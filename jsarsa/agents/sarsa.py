@@ -10,6 +10,7 @@ from jax import Array
 from jsarsa.agents.average_reward import updated_rate
 from jsarsa.agents.base import Agent
 from jsarsa.agents.credit.base import Credit, OneStep
+from jsarsa.agents.credit.rollouts import Rollout
 from jsarsa.agents.double import toss
 from jsarsa.agents.estimators import Estimator, Estimators
 from jsarsa.agents.inputs import Context, as_mask, as_obs, batched, latest, memory_of
@@ -130,8 +131,12 @@ class Sarsa(Agent[SarsaState]):
         for index, (estimator, step) in enumerate(zip(state.estimators, steps, strict=True)):
             q_state, memory = now.credit.update(now.q, *estimator, step)
             revalue = partial(now.revalue, index)
-            estimators.append(Estimator(*now.credit.revisit(now.q, q_state, memory, step, revalue)))
-            reported = now.q.report(estimators[-1].q)
+            q_state, memory = now.credit.revisit(now.q, q_state, memory, step, revalue)
+            reported, cleared = now.q.report(q_state)
+            # Between the fits of a rollout, the last one's numbers are reported again.
+            estimators.append(
+                Estimator(q_state if isinstance(memory, Rollout) else cleared, memory)
+            )
             extras |= {dotted("second" * index, name): x for name, x in reported.items()}
 
         info = UpdateInfo(

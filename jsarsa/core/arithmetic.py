@@ -44,8 +44,14 @@ def summed(array: Array, axis: int = 0) -> Array:
 
 
 def squared_norm(tree: Any) -> Array:
-    leaves = (leaf.astype(jnp.float32) for leaf in jax.tree.leaves(tree))
-    return sum(((leaf * leaf).sum() for leaf in leaves), jnp.float32(0))
+    """Add up the squares in all of a pytree, in whole vectors as far as possible."""
+
+    def folded(leaf: Array) -> Array:
+        flat = leaf.astype(jnp.float32).ravel()
+        rows = jnp.pad(flat, (0, -flat.size % 64)).reshape(-1, 64)
+        return summed(rows * rows)
+
+    return stored(reduce(jnp.add, map(folded, jax.tree.leaves(tree)))).sum()
 
 
 class Sum(NamedTuple):

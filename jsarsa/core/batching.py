@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.branches import repeat_if
+from jsarsa._xla.hints import stored
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.module import PyTree
 from jsarsa.core.pooling import devices, on_any_device, sum_over_devices
@@ -38,6 +39,15 @@ def zeros(leading: tuple[int, ...], like: T) -> T:
 def along(vector: Array, array: Array) -> Array:
     """Shape `vector` so that it broadcasts along the leading axes of `array`."""
     return vector.reshape(vector.shape + (1,) * (jnp.ndim(array) - vector.ndim))
+
+
+def pushed(queues: T, newest: T) -> T:
+    """Drop the first of each row of `[rows, length]` arrays, and add `newest` at its end."""
+
+    def push(queue: Array, new: Array) -> Array:
+        return jnp.concatenate([queue[:, 1:], new[:, None]], axis=1)
+
+    return jax.tree.map(push, stored(queues), newest)
 
 
 def select(condition: Array | None, chosen: T, otherwise: T) -> T:

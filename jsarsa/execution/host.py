@@ -28,7 +28,7 @@ from jsarsa.execution.layout import cores
 from jsarsa.execution.packing import Packing, as_bytes
 from jsarsa.execution.programs import Run, start_run
 from jsarsa.execution.recorders import Recorder
-from jsarsa.execution.runner import Advance, Runner, run_shapes
+from jsarsa.execution.runner import Advance, Runner
 from jsarsa.execution.signals import interruptible
 from jsarsa.execution.stacking import StackedLoops
 from jsarsa.loops.faults import Fault, fault_in
@@ -178,6 +178,7 @@ class HostRunner(Runner):
         stacked: StackedLoops,
         recorder: Recorder,
         key: Array,
+        shapes: Run,
         setting: np.ndarray,
         seed: np.ndarray,
         *,
@@ -190,7 +191,7 @@ class HostRunner(Runner):
             keys = jnp.broadcast_to(key, (len(seed), *key.shape))
             saved = _for_runs(_start, *self.fixed, keys, seed.astype(np.uint32), agents)
         else:
-            saved = with_keys(saved, run_shapes(stacked, recorder, key))
+            saved = with_keys(saved, shapes)
         self.options = frozenset(known(step_options(loop, saved.loop.agent, len(seed))).items())
         seeds = np.asarray(_for_runs(_seeds, *self.fixed, saved)).ravel().tolist()
         with ExitStack() as opened:

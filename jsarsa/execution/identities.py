@@ -24,8 +24,9 @@ def identity_of(job: Job, evaluations: dict[str, int]) -> Identity:
     code = {" or ".join(trial.about): tried_code(trial) for trial in job.trials}
     if code and len(job.loops) > 1:  # Trials see the first setting alone.
         code["the settings of the sweep"] = data_code(job.stacked)
+    if job.metrics is not None:
+        settings |= describe({"metrics": str(list(job.metrics))})
     if job.metrics:
-        settings |= describe({"metrics": ", ".join(job.metrics)})
         code["metrics"] = tried_code(metrics_trial(job.loops[0], job.metrics))
     if job.on_host:
         values, sources = job.loops[0].env.read_settings()

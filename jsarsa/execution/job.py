@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -61,8 +61,7 @@ class Job:
     """Run i follows `loops[setting[i]]` on the stream numbered `seed[i]`, from `key`.
 
     Runs start from the loop states in `continued`, or else the agents' states in `agents`.
-    `remainders` is true where those keep remainders, whatever the step sizes are now. With
-    `metrics=None`, the numbers in a step's info are not measured either.
+    `remainders` is true where those keep remainders, whatever the step sizes are now.
     """
 
     loops: Sequence[Any]
@@ -76,24 +75,29 @@ class Job:
     metrics: Metrics | None = None
     stacked: StackedLoops = None  # type: ignore[assignment]
     recorder: Recorder = None  # type: ignore[assignment]
+    shapes: Run = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
-        if self.stacked is None:  # Else both are handed on by `dataclasses.replace`.
+        if self.stacked is None:  # Else all three are handed on by `dataclasses.replace`.
             remainders = self.remainders or any(needs_remainders(x.agent) for x in self.loops)
             # First, so that numbers that programs cannot hold are refused before any tracing.
             stacked = stack_loops(self.loops, (), remainders=remainders)
             code = tuple(trial.digest() for trial in self.trials)
             vars(self)["stacked"] = stacked.replace(code=code)
-            vars(self)["recorder"] = self._recorder()
+            vars(self)["recorder"] = recorder = self._recorder()
+            vars(self)["shapes"] = run_shapes(self.stacked, recorder, self.key)
 
     def _recorder(self) -> Recorder:
         base = self.budget.recorder()
-        if self.metrics is None:
+        # Only users' code logs anything unasked, and finding out takes a trace.
+        if isinstance(self.loops[0].agent, Frozen) or (
+            self.metrics is None and not self.stacked.code
+        ):
             return base
         like = run_shapes(self.stacked, base, self.key).loop
-        numbers = logged_numbers(self.loops[0], self.stacked, like)
-        check_names(self.metrics, numbers)
-        metrics = traced_metrics(self.metrics, self.stacked, like)
+        numbers = logged_numbers(self.loops[0], self.stacked, like, asked=self.metrics is not None)
+        check_names(self.metrics or {}, numbers)
+        metrics = traced_metrics(self.metrics or {}, self.stacked, like)
         return Measuring(base, metrics, numbers) if metrics or numbers else base
 
     @property
@@ -106,10 +110,6 @@ class Job:
         agent = loop.agent.agent if isinstance(loop.agent, Frozen) else loop.agent
         num_envs = getattr(loop.agent, "trained_envs", loop.num_envs)
         return list(trials(agent, loop.env, num_envs))
-
-    @cached_property
-    def shapes(self) -> Run:
-        return run_shapes(self.stacked, self.recorder, self.key)
 
     def with_runs(self, runs: int) -> "Job":
         """Return the job with so many runs of its first setting, if they fit in memory."""
@@ -133,7 +133,7 @@ class Job:
         if saved is None and self.continued is not None:
             saved = Run(self.continued, recorder.empty(len(self.seed)))
         kind = HostRunner if self.on_host else CompiledRunner
-        make = partial(kind, self.loops[0], self.stacked, recorder, self.key)
+        make = partial(kind, self.loops[0], self.stacked, recorder, self.key, self.shapes)
         per_run = {
             "setting": self.setting,
             "seed": self.seed,

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from jsarsa._xla.digests import trace_digest
-from jsarsa.core.batching import drop_axis
+from jsarsa.core.batching import drop_axis, each
+from jsarsa.core.environment import standardized
 from jsarsa.core.settings import has_foreign_code
 from jsarsa.core.types import TimeStep
 from jsarsa.execution.recorders import WINDOW_CURVES
@@ -53,8 +54,9 @@ def read(name: str, function: Callable[[Any, Any], Any], agent: Any, state: Any)
     return jnp.asarray(value, jnp.float32)
 
 
-def check_metrics(metrics: Any) -> Metrics:
-    metrics = {} if metrics is None else metrics
+def check_metrics(metrics: Any) -> Metrics | None:
+    if metrics is None:
+        return None
     usage = 'metrics must be like {"name": lambda agent, state: ...}'
     if not isinstance(metrics, Mapping):
         raise TypeError(f"{usage}, got {metrics!r}")
@@ -77,13 +79,31 @@ def traced_metrics(metrics: Metrics, loops: StackedLoops, like: LoopState) -> tu
     return tuple(map(traced, metrics, metrics.values()))
 
 
-def logged_numbers(loop: Any, loops: StackedLoops, like: LoopState) -> tuple[str, ...]:
-    """Return the names of the single numbers in a step's `info`."""
-    if loop.agent.sparse and not has_foreign_code(loop if isinstance(loop, Loop) else loop.agent):
-        return ()  # None of ours has any, and a trace takes time.
+def logged_numbers(
+    loop: Any, loops: StackedLoops, like: LoopState, *, asked: bool
+) -> tuple[str, ...]:
+    """Return the names of the single numbers in a step's `info`.
+
+    A gradient's norm can double the time of a step, so it is kept only if metrics are `asked` for.
+    """
     with jax.disable_jit(False):
-        info = _info.eval_shape(loops, np.int32(0), like)
-    return tuple(name for name, column in info.items() if column.ndim == 1)
+        whole = asked or has_foreign_code(loop.agent)
+        info = (_info if whole else _shown_info).eval_shape(loops, np.int32(0), like)
+    single = [name for name, column in info.items() if column.ndim == 1]
+    return tuple(name for name in single if asked or name.rpartition(".")[2] != "gradient_norm")
+
+
+@jax.jit
+def _shown_info(loops: StackedLoops, setting: Array, state: LoopState) -> dict[str, Array]:
+    """As `_info`, for the environment alone, which is quicker to trace."""
+    if not isinstance(loop := loops.at(setting), Loop):
+        return {}
+
+    def shown(world: Any) -> dict[str, Array]:
+        timestep = loop.env.step(jax.random.key(0), world, jnp.int32(0))[1]
+        return standardized(timestep, loop.env.spec).info or {}
+
+    return each(shown, state.env)
 
 
 @jax.jit

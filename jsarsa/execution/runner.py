@@ -69,6 +69,7 @@ class CompiledRunner(Runner):
         stacked: StackedLoops,
         recorder: Recorder,
         key: jax.Array,
+        shapes: Run,
         setting: np.ndarray,
         seed: np.ndarray,
         *,
@@ -78,7 +79,6 @@ class CompiledRunner(Runner):
         self.size, self.devices = len(seed), named_devices()
         # JAX's debugging modes belong to this thread, and need its own `jit` to dispatch.
         self.debugging = jit_is_off() or jax.debug_nans.value
-        shapes = run_shapes(stacked, recorder, key)
         self.layout = choose_layout(self.size, loop, shapes)
         self.shared = jax.device_put((stacked, recorder), self._place(jax.P()))
         self.pool = ThreadPoolExecutor(max(2, self.layout.threads))

@@ -85,7 +85,7 @@ class SweepPlan:
                 chosen, first = [loops[index] for index in indices], np.zeros(1)
                 every = Job(chosen, key, first, first, budget, metrics=metrics)
                 if isinstance(every.recorder, Measuring):
-                    check_names(metrics, every.recorder.numbers, tuple(coordinates))
+                    check_names(metrics or {}, every.recorder.numbers, tuple(coordinates))
                     check_curves_fit(sum(map(math.prod, every.recorder.shapes.values())))
                 for job in _jobs(every, runs, width):
                     parts.append((job, np.array(indices)[job.setting] * runs + job.seed))

@@ -13,6 +13,7 @@ from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count, check_key
 from jsarsa.core.module import PyTree
+from jsarsa.core.names import suggestion
 from jsarsa.core.settings import has_foreign_code
 from jsarsa.core.spec import Spec, check_size
 from jsarsa.core.traced_code import jit_as_it_is_now
@@ -24,6 +25,14 @@ from jsarsa.training.evaluation import evaluate_runs, warn_of_cuts
 
 if TYPE_CHECKING:
     import xarray
+
+
+class _Curves(dict[str, np.ndarray]):
+    def __missing__(self, name: str) -> np.ndarray:
+        raise KeyError(
+            f"{name!r} was not measured; {suggestion(str(name), self)}. A network's gradient norm "
+            "is measured if train is given metrics=, even {}"
+        )
 
 
 class Result:
@@ -46,7 +55,8 @@ class Result:
         cut: `[runs]`, true where `max_steps` ended a run early.
         evaluations: `[runs, evaluations]` mean greedy returns, from `evaluate_every`.
         metrics: By name, the curves of `metrics=`, and the means of the numbers in
-            `TimeStep.info` and `UpdateInfo.extras`, such as a network's `"gradient_norm"`.
+            `TimeStep.info` and `UpdateInfo.extras`. A network's `"gradient_norm"` is among
+            them if `metrics=` was given.
         evaluation_steps: The steps at which those were measured.
     """
 
@@ -72,11 +82,13 @@ class Result:
         self.td_error, self.mean_q, self.epsilon = map(
             curves.get, ("td_error", "mean_q", "epsilon")
         )
-        self.metrics = {
-            name.removeprefix(PREFIX): curve
-            for name, curve in curves.items()
-            if name.startswith(PREFIX)
-        }
+        self.metrics = _Curves(
+            {
+                name.removeprefix(PREFIX): curve
+                for name, curve in curves.items()
+                if name.startswith(PREFIX)
+            }
+        )
         self._evaluated = list(snapshot.evaluations.values())
         self.evaluation_steps = np.array(list(snapshot.evaluations), np.int64)
         means = np.array([found.returns for found in self._evaluated], np.float32)

@@ -1,6 +1,7 @@
 """The protocol of an action-value function."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import jax
@@ -107,9 +108,12 @@ class Q(Module, Generic[State]):
         """Return the weights as users read them."""
         return state.weights
 
-    def report(self, state: State) -> dict[str, Array]:
-        """Return numbers about the latest step, by name, for `UpdateInfo.extras`."""
-        return {}
+    def report(self, state: State) -> tuple[dict[str, Array], State]:
+        """Return numbers about the latest step, for `UpdateInfo.extras`, and the state.
+
+        Numbers that are cleared from the state here are only worked out if someone reads them.
+        """
+        return {}, state
 
     def predict(self, state: State, obs: PyTree, valid: Array | None) -> tuple[Array, State]:
         """Return `[batch, actions]` values of a batch that is being learned from, and the state.
@@ -126,21 +130,38 @@ class Q(Module, Generic[State]):
 
         With `action=None`, `error` is `[batch, actions]` and moves every action's value.
         """
-        direction, state = pulled_back(self, state, obs, action, share_of_mean(error, valid), valid)
-        return self.apply(state, direction, some(valid))
+        return _descend(self, state, obs, action, lambda _: error, valid)
 
 
-def pulled_back(
-    q: Q[State], state: State, obs: PyTree, action: Any, error: Array, valid: Array | None
-) -> tuple[PyTree, State]:
-    """Return Σ `error` ∇q(s, a) over a batch, and the state that `predict` leaves."""
+def learn_returns(
+    q: Q[State], state: State, obs: PyTree, action: Array, returns: Array, valid: Array | None
+) -> State:
+    """Move a batch of pairs towards `returns`, from their values under the current weights."""
+    if not replaces(q, Q, "learn", "value"):  # One forward pass then serves the gradient too.
+        return _descend(q, state, obs, action, lambda values: returns - values, valid)
+    values = each(lambda s, a: q.value(state, s, a), obs, action)
+    return q.learn(state, obs, action, returns - values, valid)
+
+
+def _descend(
+    q: Q[State], state: State, obs: PyTree, action: Any, error: Callable[[Array], Array], valid: Any
+) -> State:
+    values, pull_back, state = linearized(q, state, obs, action, valid)
+    return q.apply(state, pull_back(share_of_mean(error(values), valid)), some(valid))
+
+
+def linearized(
+    q: Q[State], state: State, obs: PyTree, action: Array | None, valid: Array | None
+) -> tuple[Array, Callable[[Array], PyTree], State]:
+    """Return a batch's values, the function from errors to Σ error ∇q, and `predict`'s state."""
 
     def predict(weights: PyTree) -> tuple[Array, State]:
         values, later = q.predict(state._replace(weights=weights), obs, valid)
         return values if action is None else each(actions.pick, values, action), later
 
-    _, pull_back, later = jax.vjp(predict, state.weights, has_aux=True)
-    return sum_over_devices(pull_back(error)[0]), later._replace(weights=state.weights)
+    values, pull_back, later = jax.vjp(predict, state.weights, has_aux=True)
+    later = later._replace(weights=state.weights)
+    return values, lambda error: sum_over_devices(pull_back(error)[0]), later
 
 
 def blank_input(q: Q[State], state: State, spec: Spec) -> PyTree:

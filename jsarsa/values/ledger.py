@@ -35,14 +35,21 @@ def _payment(traces: Array, paid: Array) -> Array:
     return summed(times(traces, paid[..., None]), axis=1)
 
 
+class Entries(NamedTuple):
+    """Some `features` in a ledger: their rows and stamps as `written`, and their `current` rows."""
+
+    features: Array
+    written: tuple[Rows, Array]
+    current: Rows
+
+
 class Effect(NamedTuple):
     """What a step does, for each environment along a leading axis.
 
     Every trace is scaled by `decay`, after `gain` times it has been added to its weight. The
-    active `features` then take the further changes `to_weights` and `to_trace`.
+    active features then take the further changes `to_weights` and `to_trace`.
     """
 
-    features: Array
     decay: Array
     gain: Array
     to_weights: Array
@@ -60,18 +67,14 @@ class Ledger(NamedTuple):
     stamp: Array
     page: Page
 
-    def _stale(self, weights: Array, features: Array) -> tuple[Rows, Array]:
+    def entries(self, weights: Array, features: Array) -> Entries:
         rows, traces = (
             stored(take(table, features, len(table) // len(self.stamp)))
             for table in (weights, self.trace)
         )
-        traces = traces.reshape(len(rows), -1, rows.shape[1])
-        return Rows(rows, traces), stored(take(self.stamp, features))
-
-    def read(self, weights: Array, features: Array) -> Rows:
-        """Return some features' true weights and traces."""
-        rows, stamp = self._stale(weights, features)
-        return rows.moved(self.page.since(stamp))
+        written = Rows(rows, traces.reshape(len(rows), -1, rows.shape[1]))
+        stamp = stored(take(self.stamp, features))
+        return Entries(features, (written, stamp), written.moved(self.page.since(stamp)))
 
     @jax.named_scope("settle")
     def settled(self, weights: Array, due: Array | None = None) -> tuple[Array, "Ledger"]:
@@ -89,16 +92,19 @@ class Ledger(NamedTuple):
         return Ledger(jnp.zeros_like(self.trace), jnp.zeros_like(self.stamp), page)
 
     def update(
-        self, weights: Array, effect: Effect, valid: Array | None, *, distinct: bool
+        self,
+        weights: Array,
+        entries: Entries,
+        effect: Effect,
+        valid: Array | None,
+        *,
+        distinct: bool,
     ) -> tuple[Array, "Ledger"]:
         """Take a step, unless `valid` is false. It is faster if the features are `distinct`."""
-        features, change = (
-            effect.features.ravel(),
-            stored(Units(effect.gain[None], effect.decay[None])),
-        )
+        features, change = entries.features, stored(Units(effect.gain[None], effect.decay[None]))
         now = jnp.broadcast_to(self.page.now + 1, features.shape)
-        current = self.read(weights, features).moved(change), now
-        rows, stamp = select(valid, current, self._stale(weights, features))
+        current = entries.current.moved(change), now
+        rows, stamp = select(valid, current, entries.written)
 
         def write(table: Array, places: Array, *parts: Array) -> Array:
             current, further = (part.reshape(len(places), -1) for part in parts)

@@ -15,7 +15,7 @@ from jsarsa.core.fields import Varying, checked, number, part
 from jsarsa.core.module import Module, Number, PyTree, derived, replaces
 from jsarsa.core.spec import Spec, check_size
 from jsarsa.values import sparse
-from jsarsa.values.base import Q, kept_in_state, pulled_back
+from jsarsa.values.base import Q, kept_in_state, linearized
 from jsarsa.values.features import Features, OneHot
 from jsarsa.values.linear_state import LinearState, count_hits
 from jsarsa.values.remainders import moved
@@ -141,9 +141,9 @@ class Linear(Q[LinearState]):
             state, step_size = sparse.count_visits(state, cells, hits, self.step_size.power)
         if works_by_rows(self):
             return sparse.add_mean(state, cells, touched, hits, times(step_size, amount))
-        total, state = pulled_back(self, state, obs, action, zero_unless(valid, error), valid)
+        _, pull_back, state = linearized(self, state, obs, action, valid)
         scale = sparse.dense(state, cells, touched, step_size / jnp.maximum(hits, 1).astype("f"))
-        return self.apply(state, times(scale, total), some(valid))
+        return self.apply(state, times(scale, pull_back(zero_unless(valid, error))), some(valid))
 
 
 def works_by_rows(q: Q[Any]) -> bool:

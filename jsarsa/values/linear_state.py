@@ -47,7 +47,7 @@ class LinearState(NamedTuple):
         width = self.spec.num_actions
         if self.ledger is None:
             return take(self.weights, features, width)
-        found = self.ledger.read(finest(self), features).weights
+        found = self.ledger.entries(finest(self), features).current.weights
         return found if self.remainder is None else take(self.weights, features, width) + found
 
     def settled(self) -> "LinearState":

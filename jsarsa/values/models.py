@@ -172,5 +172,6 @@ def _affine(layer: Layer, x: Array) -> Array:
 
 
 def _layer_norm(x: Array) -> Array:
-    centered = x - x.mean(axis=-1, keepdims=True)
-    return centered * jax.lax.rsqrt((centered**2).mean(axis=-1, keepdims=True) + 1e-5)
+    # With `keepdims`, XLA would not see that a value and its gradient share one forward pass.
+    centered = x - x.mean(axis=-1)[..., None]
+    return centered * jax.lax.rsqrt((centered**2).mean(axis=-1) + 1e-5)[..., None]

@@ -74,9 +74,10 @@ class Network(Q[NetworkState]):
     def values(self, state: NetworkState, obs: PyTree) -> Array:
         return self.model(state.weights, obs, state.spec).astype(jnp.float32)
 
-    def report(self, state: NetworkState) -> dict[str, Array]:
-        """Return the latest step's `"gradient_norm"`, unclipped; 0 before the first."""
-        return {"gradient_norm": jnp.sqrt(jax.lax.stop_gradient(state.squared_norm))}
+    def report(self, state: NetworkState) -> tuple[dict[str, Array], NetworkState]:
+        """Report the `"gradient_norm"` before any clipping, or 0 if no step was taken."""
+        norm = jnp.sqrt(jax.lax.stop_gradient(state.squared_norm))
+        return {"gradient_norm": norm}, state._replace(squared_norm=jnp.zeros_like(norm))
 
     def apply(
         self, state: NetworkState, direction: PyTree, valid: Array | None = None

@@ -87,7 +87,10 @@ def count_visits(
     table: Any = state.visits
     new = hits.astype(jnp.uint32)
     visits = jnp.minimum(take(table, cells), ~new) + new  # Saturates.
-    step_size = hits.astype(jnp.float32) / jnp.maximum(visits, 1).astype(jnp.float32) ** power
+    count = jnp.maximum(visits, 1).astype(jnp.float32)
+    # A CPU vectorizes exp and log, but not a power.
+    powered = count * jnp.exp((power - 1) * jnp.log(count))
+    step_size = hits.astype(jnp.float32) / powered
     state = state._replace(visits=put("max", table, in_turn(state.hits, cells), visits))
     return state, jnp.minimum(step_size, 1) / hits.shape[1]
 

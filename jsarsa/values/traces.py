@@ -126,34 +126,39 @@ def follow(q: Any, q_state: Any, traces: PyTree, pairs: Pairs, rule: Rule) -> tu
 
 def _lazily(q: Linear, q_state: Any, pairs: Pairs, rule: Rule) -> LinearState:
     book, num_envs = q_state.ledger, len(pairs.action)
-    envs = jnp.arange(num_envs, dtype=jnp.int32)
+    envs, features = (
+        jnp.arange(num_envs, dtype=jnp.int32),
+        clamped(pairs.obs.indices, q_state.shape[0]),
+    )
+    entries = book.entries(finest(q_state), features.ravel())
+    # Every environment's traces on each one's features: [num_envs, active, num_envs, actions].
+    traces = entries.current.traces.reshape(*features.shape, num_envs, -1)
 
     def held(cells: Array) -> tuple[Array, Array]:
-        def read(env: Array, cells: Array) -> tuple[Array, Array]:
-            features, action = jnp.divmod(cells, q_state.spec.num_actions)
-            traces = book.read(finest(q_state), features).traces[..., action[0]]
-            traces = times(abs(traces), pairs.decay[None])
-            return summed(traces, axis=1), traces[:, env]
+        def read(env: Array, traces: Array, action: Array) -> tuple[Array, Array]:
+            sizes = times(abs(traces[..., clamped(action, traces.shape[-1])]), pairs.decay[None])
+            return summed(sizes, axis=1), sizes[:, env]
 
-        return each(read, envs, cells)
+        return each(read, envs, traces, pairs.action)
 
-    def effect(env: Array, pair: Pairs, share: Array | None) -> Effect:
+    def effect(env: Array, traces: Array, pair: Pairs, share: Array | None) -> Effect:
         """Run the rule on the active rows, and on one unit that stands for all the others."""
-        features, rows = _rows_of_visit(q, q_state, pair, share)
-        trace = book.read(finest(q_state), features).traces[:, env]
+        trace, rows = traces[:, env], _rows_of_visit(q, q_state, pair, share)[1]
         visit = Visit(*zip(rows, (jnp.float32(0), jnp.float32(0), False), strict=True))
         (marked, decay), directions = rule((trace, jnp.float32(1)), visit, pair.given)
         change, gain = (q.change(q_state, direction) for direction in directions)
         further = change - times(gain, trace), marked - times(decay, trace)
-        return Effect(features, decay, gain, *further)
+        return Effect(decay, gain, *further)
 
     q_state, share = _shares(q, q_state, pairs, held)
-    features, decay, *changes = each(effect, envs, pairs, share)
+    decay, *changes = each(effect, envs, traces, pairs, share)
     decay = select(pairs.valid, decay, jnp.ones_like(decay))
-    shared = Effect(features, decay, *zero_unless(pairs.valid, changes))
+    shared = Effect(decay, *zero_unless(pairs.valid, changes))
     # Features with values may repeat an index, as padding.
     distinct = num_envs == 1 and pairs.obs.values is None
-    weights, book = book.update(finest(q_state), shared, some(pairs.valid), distinct=distinct)
+    weights, book = book.update(
+        finest(q_state), entries, shared, some(pairs.valid), distinct=distinct
+    )
     q_state = with_finest(q_state, weights)._replace(ledger=None)
     if q_state.remainder is not None:
         new_page = book.page.now == 0
@@ -192,11 +197,20 @@ def _rows_of_visit(q: Linear, q_state: Any, pair: Pairs, share: Any) -> tuple[Ar
     return clamped(x.indices, size), Visit(gradient, part, of_state)
 
 
+def _laid_out(q_state: LinearState, features: Array, rows: Array) -> Array:
+    """Return an array like the weights, that is zero outside the `rows` of some features."""
+    rows = rows.astype(jnp.float32)
+    if len(features) > 1:
+        return jnp.zeros(q_state.shape, jnp.float32).at[features].add(rows).ravel()
+    return jnp.where(
+        jnp.arange(q_state.shape[0], dtype=jnp.int32)[:, None] == features[0], rows, 0
+    ).ravel()
+
+
 def _whole_visit(q: Any, q_state: Any, pair: Pairs, share: Array | None) -> Visit:
     if q.sparse:
         features, rows = _rows_of_visit(q, q_state, pair, share)
-        blank = jnp.zeros(q_state.shape, jnp.float32)
-        x, part, of_state = (blank.at[features].add(r.astype("float32")).ravel() for r in rows)
+        x, part, of_state = (_laid_out(q_state, features, one) for one in rows)
         if works_by_rows(q):
             return Visit(x, part, of_state > 0)
     gradient = zero_unless(pair.learns, q.gradient(q_state, pair.obs, pair.action))

@@ -6,7 +6,6 @@ from typing import Any, Generic, Protocol, TypeVar
 from jax import Array
 
 from jsarsa.agents.td import Step
-from jsarsa.core.batching import each
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition
@@ -89,11 +88,3 @@ class OneStep(Credit[None]):
 
     def update(self, q: Q[State], q_state: State, memory: None, step: Step) -> tuple[State, None]:
         return q.learn(q_state, step.obs, step.action, step.error, step.updates), None
-
-
-def learn_returns(
-    q: Q[State], q_state: State, obs: PyTree, action: Array, returns: Array, valid: Array | None
-) -> State:
-    """Move a batch of pairs towards `returns`, from their values under the current weights."""
-    values = each(lambda s, a: q.value(q_state, s, a), obs, action)
-    return q.learn(q_state, obs, action, returns - values, valid)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.credit.base import Credit, learn_returns
+from jsarsa.agents.credit.base import Credit
 from jsarsa.agents.credit.rollouts import Rollout, in_minibatches
 from jsarsa.agents.td import Step
 from jsarsa.core.arithmetic import times
@@ -16,7 +16,7 @@ from jsarsa.core.fields import count, number
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.random import key_words
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q, State, blank_input
+from jsarsa.values.base import Q, State, blank_input, learn_returns
 
 
 class Entry(NamedTuple):

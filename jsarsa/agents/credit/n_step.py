@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.credit.base import Credit, learn_returns
+from jsarsa.agents.credit.base import Credit
 from jsarsa.agents.td import Step
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import both, or_true, repeat_when, select, zeros
+from jsarsa.core.batching import both, or_true, pushed, repeat_when, select, zeros
 from jsarsa.core.fields import count
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q, State, blank_input
+from jsarsa.values.base import Q, State, blank_input, learn_returns
 
 
 class Tail(NamedTuple):
@@ -85,8 +85,4 @@ def _extend(tail: Tail, step: Step) -> Tail:
     newest = Tail(
         step.obs, step.action, step.reward, step.discount, or_true(step.learns, step.ended)
     )
-    return jax.tree.map(
-        lambda old, new: jnp.concatenate([old[:, 1:], new[:, None]], axis=1),
-        tail._replace(partial_return=partial_return, weight=weight),
-        newest,
-    )
+    return pushed(tail._replace(partial_return=partial_return, weight=weight), newest)
