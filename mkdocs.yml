@@ -10,6 +10,7 @@ nav:
   - tutorial.md
   - agents.md
   - environments.md
+  - measuring.md
   - studies.md
   - storage.md
   - devices.md

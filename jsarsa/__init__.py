@@ -8,7 +8,7 @@ from jsarsa.agents.credit.lambda_return import LambdaReturn
 from jsarsa.agents.credit.n_step import NStep
 from jsarsa.agents.credit.traces import Traces, TrueOnline
 from jsarsa.agents.normalized import Normalized, NormalizedState
-from jsarsa.agents.pooled import Pooled
+from jsarsa.agents.pooled import Pooled, PooledState
 from jsarsa.agents.replay import Change, Replay, replay
 from jsarsa.agents.sarsa import Sarsa, SarsaState
 from jsarsa.agents.targets import Expected, Greedy, Outlook, Sampled, Sigma, Target
@@ -31,8 +31,9 @@ from jsarsa.training.train import train
 from jsarsa.values.base import Q
 from jsarsa.values.features import Active, FeatureFunction, Features
 from jsarsa.values.linear import Linear, Table, VisitCount
+from jsarsa.values.linear_state import LinearState
 from jsarsa.values.models import MLP, ConvNet, Model
-from jsarsa.values.network import Network
+from jsarsa.values.network import Network, NetworkState
 from jsarsa.values.optimizers import bounded_step
 from jsarsa.values.smooth import RBF, Fourier
 from jsarsa.values.tiles import TileCoding
@@ -61,17 +62,20 @@ __all__ = [
     "LambdaReturn",
     "Linear",
     "LinearSchedule",
+    "LinearState",
     "Loop",
     "LoopState",
     "Model",
     "NStep",
     "Network",
+    "NetworkState",
     "Normalized",
     "NormalizedState",
     "OneStep",
     "Outlook",
     "Policy",
     "Pooled",
+    "PooledState",
     "Q",
     "Replay",
     "Result",

@@ -16,7 +16,16 @@ from jsarsa.core.spec import Spec
 
 
 class Policy(Module):
-    """A distribution over the actions of one state. A new policy defines `probabilities`."""
+    """A distribution over the actions of one state. A new policy defines `probabilities`.
+
+    Examples:
+        >>> class Proportional(jsarsa.Policy):
+        ...     def probabilities(self, values, mask, obs, spec):
+        ...         weights = jnp.where(True if mask is None else mask, abs(values) + 1, 0)
+        ...         return weights / weights.sum()
+        >>> print(Proportional().probabilities(jnp.array([0.0, 2.0]), None, 0, spec))
+        [0.25 0.75]
+    """
 
     @abstractmethod
     def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
@@ -25,11 +34,18 @@ class Policy(Module):
     def sample(
         self, key: Array, values: Array, mask: Array | None, obs: PyTree, spec: Spec
     ) -> Array:
+        """Draw an action by those probabilities."""
         return actions.draw(self.probabilities(values, mask, obs, spec), unit_interval(word(key)))
 
 
 class EpsilonGreedy(Policy):
-    """Spreads `epsilon` over all legal actions, and the rest over those that tie for best."""
+    """Spreads `epsilon` over all legal actions, and the rest over those that tie for best.
+
+    Examples:
+        >>> values = jnp.array([1.0, 3.0])
+        >>> print(jsarsa.EpsilonGreedy(0.5).probabilities(values, None, 0, spec))
+        [0.25 0.75]
+    """
 
     epsilon: Number = number(0.1, 0, 1, schedule=True)
 
@@ -50,7 +66,13 @@ class EpsilonGreedy(Policy):
 
 
 class Softmax(Policy):
-    """π(a) ∝ exp(q(a) / `temperature`) over the legal actions."""
+    """Prefers better actions smoothly: π(a) ∝ exp(q(a) / `temperature`) over the legal ones.
+
+    Examples:
+        >>> values = jnp.array([1.0, 3.0])
+        >>> print(f"{jsarsa.Softmax(2.0).probabilities(values, None, 0, spec)[1]:.2f}")
+        0.73
+    """
 
     temperature: Number = number(1.0, 0, open=True, schedule=True)
 
@@ -65,6 +87,11 @@ class Fixed(Policy):
 
     `table` holds probabilities, `[actions]` or `[states, actions]`. Under a mask they are
     rescaled over the legal actions, or made uniform if it leaves them no weight.
+
+    Examples:
+        >>> values = jnp.array([1.0, 3.0])
+        >>> print(jsarsa.Fixed([0.75, 0.25]).probabilities(values, None, 0, spec).round(2))
+        [0.75 0.25]
     """
 
     table: PyTree = checked(MISSING, check_probabilities)

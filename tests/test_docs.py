@@ -1,5 +1,7 @@
 """The examples in the docs run and show what they claim."""
 
+import doctest
+import inspect
 import re
 import tomllib
 from pathlib import Path
@@ -43,7 +45,46 @@ def test_toml_examples_build():
     assert any(study.sweep for study in studies)
 
 
-def test_every_public_name_has_a_docstring_of_its_own():
-    for package in (jsarsa, envs, analysis):
-        for name in set(package.__all__) - {"envs"}:
-            assert not (getattr(package, name).__doc__ or name + "(").startswith(name + "("), name
+PUBLIC = {
+    name: getattr(package, name)
+    for package in (jsarsa, envs, analysis)
+    for name in package.__all__
+    if name != "envs"
+}
+
+
+def methods(kind):
+    for name, member in inspect.getmembers_static(kind if inspect.isclass(kind) else None):
+        for wrapped in ("fget", "func", "__func__"):
+            member = getattr(member, wrapped, member)
+        if inspect.isfunction(member) and (name == "__call__" or not name.startswith("_")):
+            yield name, member
+
+
+def test_every_public_name_and_method_has_a_docstring():
+    for name, thing in PUBLIC.items():
+        assert not (thing.__doc__ or name + "(").startswith(name + "("), name
+        for method, _ in methods(thing):
+            versions = (vars(kind)[method] for kind in thing.__mro__ if method in vars(kind))
+            assert any(version.__doc__ for version in versions), f"{name}.{method}"
+
+
+def test_what_public_functions_return_is_exported():
+    functions = [thing for thing in PUBLIC.values() if inspect.isfunction(thing)]
+    starts = ("init", "run", "update", "reset", "changes")
+    functions += [f for thing in PUBLIC.values() for name, f in methods(thing) if name in starts]
+    returned = {
+        name
+        for function in functions
+        for name in re.findall(r"jsarsa\.[\w.]*\.(\w+)", str(function.__annotations__["return"]))
+    }
+    assert "StepLog" in returned
+    assert returned - set(PUBLIC) == {"Rollout", "TailMemory", "TraceMemory"}  # Rules' own scratch.
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in PUBLIC[name].__doc__])
+def test_docstring_examples_run_and_print_what_they_show(name):
+    names = {"__name__": "__main__"}
+    exec(*blocks(ROOT / "docs/api.md", "python"), names)
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
+    assert doctest.DocTestRunner().run(example).failed == 0

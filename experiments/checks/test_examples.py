@@ -3,8 +3,11 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
+from tensorboardX.proto.event_pb2 import Event
 
+from experiments.figures.random_walk import FIGURES, errors
 from tests.helpers import ROOT
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
@@ -37,4 +40,32 @@ def test_the_inventory_problem():
 
 
 def test_the_deep_run():
-    assert example("deep_run")["steps_balanced"] >= 475
+    found = example("deep_run")
+    assert np.median(found["scores"]) >= 475
+    assert found["steps_balanced"] >= 10 * 475
+
+
+def test_the_tuned_step_size_is_as_good_as_the_best_of_a_grid():
+    found = example("tune_step_size")
+    grid = [found["loss"](np.float32(x), found["fresh"]) for x in np.arange(-4, 1, 0.25)]
+    assert found["loss"](found["logit"], found["fresh"]) < 1.05 * min(grid) < grid[0] / 2
+
+
+def test_tensorboard_gets_every_point_of_every_curve():
+    result, logged = example("tensorboard_log")["result"], {}
+    data = next(Path("runs/cartpole").iterdir()).read_bytes()
+    while data:  # A record is a length, a checksum, an event and another checksum.
+        end = 12 + int.from_bytes(data[:8], "little")
+        event, data = Event.FromString(data[12:end]), data[end + 4 :]
+        for value in event.summary.value:
+            logged.setdefault(value.tag, {})[event.step] = value.simple_value
+    assert set(logged) == {"returns", "greedy", "gradient_norm"}
+    for name, curve in result.metrics.items():
+        assert logged[name] == dict(zip(result.steps, curve[0], strict=True))
+
+
+@pytest.mark.parametrize("figure", FIGURES)
+def test_the_random_walk_figures(figure):
+    rule, references = FIGURES[figure]
+    for setting, (size, reference) in references.items():
+        assert errors(rule(setting), [size], 10_000).mean() == pytest.approx(reference, abs=0.002)

@@ -24,6 +24,8 @@ from jsarsa.values.base import Q
 
 
 class ActorCriticState(NamedTuple):
+    """The state of an `ActorCritic`: that of its actor's q, and that of its critic."""
+
     actor: Any
     critic: SarsaState
     clock: Clock | None
@@ -32,6 +34,7 @@ class ActorCriticState(NamedTuple):
 
     @property
     def runs(self) -> tuple[int, ...]:
+        """The leading axes, if it holds several runs."""
         return self.critic.runs
 
 
@@ -46,7 +49,9 @@ class _ActorPolicy(Policy):
 
 
 class ActorCritic(Agent[ActorCriticState]):
-    """θ += β (A ∇log π(a | s) + `entropy` ∇H(π)), with A read before the critic's update.
+    """Learns a policy of its own, the actor, from the action values of a Sarsa critic.
+
+    θ += β (A ∇log π(a | s) + `entropy` ∇H(π)), with A read before the critic's update.
 
     Attributes:
         actor: A `Table`, `Linear` or `Network` of preferences; π is their softmax, and β is
@@ -54,6 +59,11 @@ class ActorCritic(Agent[ActorCriticState]):
         critic: A `Sarsa` with no policy, and any target and credit.
         advantage: A is q(s, a) − Σ π q if true, and q(s, a) if false.
         entropy: The weight of the entropy bonus.
+
+    Examples:
+        >>> agent = jsarsa.ActorCritic(jsarsa.Table(), jsarsa.Sarsa(jsarsa.Table()))
+        >>> print(agent.probabilities(agent.init(key, spec), 0))
+        [0.5 0.5]
     """
 
     actor: Q[Any] = part(Q)

@@ -68,7 +68,7 @@ class Estimators(NamedTuple):
     def steps(self, t: Transition, tie: Array | None) -> list[Step]:
         """Work out one transition for each estimator."""
         now, later = self.read(t.obs), self.read(t.next_obs)
-        return [self._step(index, t, now, later, tie) for index in range(len(self.states))]
+        return [self.step(index, t, now, later, tie) for index in range(len(self.states))]
 
     def revalue(
         self, index: int, key: Array, q_state: Any, batch: Transition, *, bootstrap_from: Any = None
@@ -76,23 +76,24 @@ class Estimators(NamedTuple):
         """Work out stored transitions again for one estimator, whose q is now in `q_state`."""
         today = self._with(index, q_state)
 
-        def step(key: Array, t: Transition) -> Step:
+        def one(key: Array, t: Transition) -> Step:
             now, later, (action_key, tie_key) = today.read(t.obs), today.read(t.next_obs), key
             if self.target.uses_next_action:
                 situation = later.mean, t.next_mask, latest(t.next_obs), self.spec
                 t = t._replace(next_action=self.policy.sample(action_key, *situation))
             if bootstrap_from is not None:
                 later = self._with(index, bootstrap_from).read(t.next_obs)
-            return today._step(index, t, now, later, word(tie_key))
+            return today.step(index, t, now, later, word(tie_key))
 
-        return each(step, jax.random.split(key, (len(batch.action), 2)), batch)
+        return each(one, jax.random.split(key, (len(batch.action), 2)), batch)
 
     def _with(self, index: int, q_state: Any) -> "Estimators":
         states = list(self.states)
         states[index] = states[index]._replace(q=q_state)
         return self._replace(states=tuple(states))
 
-    def _step(self, own: int, t: Transition, now: Reading, later: Reading, tie: Any) -> Step:
+    def step(self, own: int, t: Transition, now: Reading, later: Reading, tie: Any) -> Step:
+        """Work out one transition for the estimator numbered `own`."""
         discount = self.discount if self.rate is None else jnp.float32(1)
         step: StepFunction = partial(td_step, self.target, discount)
         if self.rate is not None:

@@ -61,7 +61,16 @@ class Moments(NamedTuple):
 
 
 class NormalizedState(NamedTuple):
-    """`obs` has the moments of each `Box` in the spec, and `returns` those of `running`."""
+    """The state of a `Normalized` agent.
+
+    Attributes:
+        inner: The inner agent's state.
+        obs: The moments of each `Box` in the spec, and None for its other spaces.
+        returns: The moments of `running`.
+        running: Each environment's discounted sum of rewards.
+        spec: The environment's.
+        num_envs: The transitions that each update takes.
+    """
 
     inner: Any
     obs: list[Moments | None]
@@ -72,6 +81,7 @@ class NormalizedState(NamedTuple):
 
     @property
     def runs(self) -> tuple[int, ...]:
+        """The leading axes, if it holds several runs."""
         return self.running.shape[:-1]
 
 
@@ -88,6 +98,12 @@ class Normalized(Wrapper[NormalizedState]):
         rewards: Divide rewards by the standard deviation of their discounted sum, or by a tenth
             of its mean if that is more.
         discount: The discount of that sum.
+
+    Examples:
+        >>> agent = jsarsa.Normalized(agent, observations=False)
+        >>> state, info = agent.update(agent.init(key, spec), jsarsa.Transition(0, 0, 1e6, 1, 0))
+        >>> print(info.target)
+        10.0
     """
 
     observations: bool = flag(True)

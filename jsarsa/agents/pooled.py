@@ -15,6 +15,8 @@ from jsarsa.core.types import Transition, UpdateInfo
 
 
 class PooledState(NamedTuple):
+    """The state of a `Pooled` agent, which is its inner agent's."""
+
     inner: Any
 
 

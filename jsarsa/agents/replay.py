@@ -20,6 +20,8 @@ from jsarsa.core.types import Transition
 
 
 class Change(NamedTuple):
+    """A value q(`obs`, `action`), `before` and `after` a transition of a `Replay`."""
+
     obs: PyTree
     action: int
     before: float
@@ -85,6 +87,12 @@ def replay(
             is taken from the transition that follows.
         watch: The observations to follow, along a leading axis. By default, those in
             `transitions`. An agent with memory values each as the first of an episode.
+
+    Examples:
+        >>> walk = [jsarsa.Transition(0, 0, 0, 1), jsarsa.Transition(1, 0, 8, 0, terminated=True)]
+        >>> print(jsarsa.replay(agent, agent.init(key, spec), walk))
+        0: target 0, error 0; no change
+        1: target 8, error 8; Q(1, 0) 0 -> 4
     """
     check_any_agent(state, "replay(agent, state, transitions)")
     if (spec := spec_of(state)) is None:

@@ -10,10 +10,10 @@ from jax import Array
 from jsarsa.agents.average_reward import updated_rate
 from jsarsa.agents.base import Agent
 from jsarsa.agents.credit.base import Credit, OneStep
-from jsarsa.agents.credit.rollouts import Rollout
 from jsarsa.agents.double import toss
 from jsarsa.agents.estimators import Estimator, Estimators
 from jsarsa.agents.inputs import Context, as_mask, as_obs, batched, latest, memory_of
+from jsarsa.agents.rollouts import Rollout
 from jsarsa.agents.states import Size, check_one_run, for_each_run
 from jsarsa.agents.targets import Sampled, Target
 from jsarsa.core.arithmetic import Sum
@@ -33,7 +33,17 @@ from jsarsa.values.linear_state import with_remainders
 
 
 class SarsaState(NamedTuple):
-    """`estimators` holds one estimator, or two with `double=True`. Unused fields are None."""
+    """The state of a `Sarsa` agent. Read it with `agent.values` and `agent.weights`.
+
+    Attributes:
+        estimators: The states of q and of the credit rule; a second pair with `double=True`.
+        average_reward: r̄, or None with a discount.
+        average_excess: Its rounding error.
+        clock: The steps and episodes that schedules read, or None if there is no schedule.
+        key: Random words for the coin of `double=True`.
+        spec: The environment's.
+        num_envs: The transitions that each update takes.
+    """
 
     estimators: tuple[Estimator, ...]
     average_reward: Array | None
@@ -45,6 +55,7 @@ class SarsaState(NamedTuple):
 
     @property
     def runs(self) -> tuple[int, ...]:
+        """The leading axes, if it holds several runs."""
         return self.key.shape[:-1]
 
 
@@ -59,6 +70,14 @@ class Sarsa(Agent[SarsaState]):
         credit: `OneStep`, `NStep`, `Traces`, `TrueOnline` or `LambdaReturn`.
         double: Keep two estimators and act on their mean. A coin picks the one that learns
             from each pair; it chooses the next actions, and the other values them.
+
+    Examples:
+        >>> agent = jsarsa.Sarsa(jsarsa.Table(0.5), jsarsa.EpsilonGreedy(0.1), discount=0.9)
+        >>> state = agent.init(key, spec)
+        >>> step = jsarsa.Transition(obs=0, action=1, reward=4, next_obs=1, next_action=0)
+        >>> state, info = agent.update(state, step)
+        >>> print(info.td_error, agent.values(state, 0))
+        4.0 [0. 2.]
     """
 
     q: Q[Any] = part(Q)

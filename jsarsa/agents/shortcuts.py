@@ -12,9 +12,9 @@ from jax import Array
 
 from jsarsa.agents.base import Agent
 from jsarsa.agents.credit.lambda_return import LambdaReturn
-from jsarsa.agents.credit.rollouts import Rollout
 from jsarsa.agents.estimators import Estimator
 from jsarsa.agents.normalized import Normalized
+from jsarsa.agents.rollouts import Rollout
 from jsarsa.agents.sarsa import Sarsa, estimators_of
 from jsarsa.core.module import PyTree, is_built_in, replaced_code
 from jsarsa.core.schedules import clock_for

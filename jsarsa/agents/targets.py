@@ -61,7 +61,15 @@ class Target(Module):
 
 
 class Sampled(Target):
-    """Sarsa: v = q(s', a') and c = 1."""
+    """Sarsa: v = q(s', a') and c = 1.
+
+    Examples:
+        >>> q = jsarsa.Table(initial=[[0, 0], [2, 4]])
+        >>> agent = agent.replace(q=q, target=jsarsa.Sampled())
+        >>> step = jsarsa.Transition(0, 0, reward=0, next_obs=1, next_action=0)
+        >>> print(f"{agent.update(agent.init(key, spec), step)[1].target:g}")
+        2
+    """
 
     uses_next_action: ClassVar[bool] = True
 
@@ -73,7 +81,15 @@ class Sampled(Target):
 
 
 class Expected(Target):
-    """Expected Sarsa: v = Σ π(a) q(s', a) and c = π(a'), which is tree backup."""
+    """Expected Sarsa: v = Σ π(a) q(s', a) and c = π(a'), which is tree backup.
+
+    Examples:
+        >>> q = jsarsa.Table(initial=[[0, 0], [2, 4]])
+        >>> agent = agent.replace(q=q, target=jsarsa.Expected())
+        >>> step = jsarsa.Transition(0, 0, reward=0, next_obs=1, next_action=0)
+        >>> print(f"{agent.update(agent.init(key, spec), step)[1].target:g}")
+        3.9
+    """
 
     def bootstrap(self, outlook: Outlook) -> Array:
         return actions.expectation(outlook.probabilities, outlook.values)
@@ -83,7 +99,15 @@ class Expected(Target):
 
 
 class Sigma(Target):
-    """Q(σ): `sigma` parts of `Sampled` to 1 − `sigma` of `Expected` (De Asis et al. 2018)."""
+    """Q(σ): `sigma` parts of `Sampled` to 1 − `sigma` of `Expected` (De Asis et al. 2018).
+
+    Examples:
+        >>> q = jsarsa.Table(initial=[[0, 0], [2, 4]])
+        >>> agent = agent.replace(q=q, target=jsarsa.Sigma(0.5))
+        >>> step = jsarsa.Transition(0, 0, reward=0, next_obs=1, next_action=0)
+        >>> print(f"{agent.update(agent.init(key, spec), step)[1].target:g}")
+        2.95
+    """
 
     uses_next_action: ClassVar[bool] = True
 
@@ -100,7 +124,15 @@ class Sigma(Target):
 
 
 class Greedy(Target):
-    """Q-learning: v = max q(s', a), and c = 1 if a' is greedy, else 0 (Watkins's cut)."""
+    """Q-learning: v = max q(s', a), and c = 1 if a' is greedy, else 0 (Watkins's cut).
+
+    Examples:
+        >>> q = jsarsa.Table(initial=[[0, 0], [2, 4]])
+        >>> agent = agent.replace(q=q, target=jsarsa.Greedy())
+        >>> step = jsarsa.Transition(0, 0, reward=0, next_obs=1, next_action=0)
+        >>> print(f"{agent.update(agent.init(key, spec), step)[1].target:g}")
+        4
+    """
 
     def bootstrap(self, outlook: Outlook) -> Array:
         return outlook.best

@@ -52,6 +52,12 @@ def summarize(
         have none, as they ended no episode, are seldom like the rest. `runs` is the number that
         have one, and `partial` the estimate from those alone. `failed` is the number that
         diverged or were cut; whatever they earned until then is in the estimate.
+
+    Examples:
+        >>> data = xarray.Dataset({"returns": (("run", "episode"), [[1.0, 5.0], [3.0, 7.0]])})
+        >>> data["diverged"] = data["cut"] = ("run", [False, False])
+        >>> print(jsarsa.analysis.summarize(data)["estimate"].values)
+        [2. 6.]
     """
     if statistic not in _TRIMMED:
         raise ValueError(f"unknown statistic {statistic!r}; {suggestion(statistic, _TRIMMED)}")

@@ -26,6 +26,17 @@ class Environment(Module):
             work with all of `jax.random` except `poisson`.
         verified: True where observations, rewards and masks are known to be within the spec, so
             that loops need not check them.
+
+    Examples:
+        >>> class Coin(jsarsa.envs.Environment):
+        ...     bias: float = 0.7
+        ...     spec = jsarsa.Spec(jsarsa.Discrete(1), num_actions=2)
+        ...     def reset(self, key):
+        ...         return (), jsarsa.TimeStep(obs=0)
+        ...     def step(self, key, state, action):
+        ...         won = jnp.int32(jax.random.bernoulli(key, self.bias)) == action
+        ...         return (), jsarsa.TimeStep(obs=0, reward=won, terminated=True)
+        >>> jsarsa.envs.check_env(Coin())
     """
 
     drawn_keys: ClassVar[bool] = False
@@ -40,7 +51,8 @@ class Environment(Module):
 
     @property
     @abstractmethod
-    def spec(self) -> Spec: ...
+    def spec(self) -> Spec:
+        """What it shows, and its number of actions."""
 
     @property
     def truncates(self) -> bool:

@@ -17,7 +17,8 @@ class Varying(Module):
     """A number that changes in time, and whose extremes can be checked."""
 
     @abstractmethod
-    def extremes(self) -> tuple[Any, ...]: ...
+    def extremes(self) -> tuple[Any, ...]:
+        """Return the values between which it stays."""
 
 
 def checked(default: Any, check: Callable[[str, Any], Any], **traits: bool) -> Any:

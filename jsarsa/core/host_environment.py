@@ -52,7 +52,8 @@ class HostEnvironment(ABC):
     """The copies that one instance steps at once: 1, or a vector environment's size."""
 
     @abstractmethod
-    def open(self, copies: int) -> HostCopies: ...
+    def open(self, copies: int) -> HostCopies:
+        """Make so many copies, to be stepped together."""
 
     @abstractmethod
     def read_settings(self) -> tuple[dict[str, Any], dict[str, str]]:

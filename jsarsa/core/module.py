@@ -15,7 +15,15 @@ Number: TypeAlias = Any
 
 
 def static(default: Any = dataclasses.MISSING) -> Any:
-    """Declare a field that shapes the program: it must be hashable, and a new value recompiles."""
+    """Declare a field that shapes the program: it must be hashable, and a new value recompiles.
+
+    Examples:
+        >>> class Sized(jsarsa.OneStep):
+        ...     rate: float = 0.5
+        ...     size: int = jsarsa.static(8)
+        >>> print(jax.tree.leaves(Sized()))
+        [0.5]
+    """
     return dataclasses.field(default=default, metadata={"static": True})
 
 

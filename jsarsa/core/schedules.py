@@ -36,19 +36,32 @@ class Schedule(Varying):
         """Return the value when `fraction` of the duration has passed."""
 
     def __call__(self, elapsed: Number) -> Array:
+        """Return the value after `elapsed` steps or episodes."""
         fraction = jnp.asarray(elapsed, jnp.float32) / self.duration
         return jnp.where(fraction < 1, self.interpolate(fraction), self.end)
 
 
 class LinearSchedule(Schedule):
-    """Changes by the same amount in each step or episode."""
+    """Changes by the same amount in each step or episode.
+
+    Examples:
+        >>> epsilon = jsarsa.LinearSchedule(start=1, end=0, duration=100)
+        >>> policy = jsarsa.EpsilonGreedy(epsilon)
+        >>> print(epsilon(25), epsilon(500))
+        0.75 0.0
+    """
 
     def interpolate(self, fraction: Array) -> Array:
         return self.start + times(self.end - self.start, fraction)
 
 
 class ExponentialSchedule(Schedule):
-    """Changes by the same factor in each step or episode. Both ends must be above 0."""
+    """Changes by the same factor in each step or episode. Both ends must be above 0.
+
+    Examples:
+        >>> print(jsarsa.ExponentialSchedule(1, 0.25, 100, unit="episodes")(50))
+        0.5
+    """
 
     start: Number = number(low=0, open=True)
     end: Number = number(low=0, open=True)

@@ -60,10 +60,12 @@ class Discrete:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.size)
+        """`()` for one integer, or the length of the vector."""
+        return (len(self.size),) if isinstance(self.size, tuple) else ()
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        """The range of each integer."""
         return self.size if isinstance(self.size, tuple) else (self.size,)
 
     @property
@@ -109,6 +111,12 @@ class Spec:
     """The observations of an environment and the number of its actions.
 
     `obs` is a `Discrete`, a `Box`, or a tuple or dict of them shaped like the observation.
+
+    Examples:
+        >>> obs = {"cell": jsarsa.Discrete(3), "speed": jsarsa.Box(-1, 1, shape=(2,))}
+        >>> spec = jsarsa.Spec(obs, num_actions=4)
+        >>> print(spec.flatten({"cell": jnp.int32(1), "speed": jnp.ones(2)}))
+        [0. 1. 0. 1. 1.]
     """
 
     obs: PyTree
@@ -124,6 +132,7 @@ class Spec:
 
     @cached_property
     def spaces(self) -> list[Discrete | Box]:
+        """Every `Discrete` and `Box`, in the order of the leaves of an observation."""
         return jax.tree.leaves(self.obs)
 
     @cached_property
@@ -138,6 +147,7 @@ class Spec:
         return math.prod(self.index_sizes) if finite else None
 
     def example(self) -> PyTree:
+        """Return an observation of zeros."""
         return jax.tree.map(lambda space: jnp.zeros(space.shape, space.dtype), self.obs)
 
     def cast(self, obs: PyTree, batch: tuple[int, ...] = ()) -> PyTree:

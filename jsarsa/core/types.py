@@ -83,6 +83,12 @@ class AverageReward(Module):
     """In place of a discount, for continuing tasks: differential Sarsa.
 
     δ = r − r̄ + q(s', a') − q(s, a) and r̄ += `step_size` δ (Sutton and Barto, section 10.3).
+
+    Examples:
+        >>> agent = agent.replace(discount=jsarsa.AverageReward(step_size=0.25))
+        >>> state, _ = agent.update(agent.init(key, spec), jsarsa.Transition(0, 0, 8, 1, 0))
+        >>> print(state.average_reward)
+        2.0
     """
 
     step_size: Number = number(0.01, 0, 1, schedule=True)

@@ -71,6 +71,11 @@ class FiniteMDP(Finite):
         terminated: Whether each outcome ends the episode.
         start: A state, or `[states]` probabilities.
         mask: `[states, actions]`, true where an action is legal.
+
+    Examples:
+        >>> env = jsarsa.envs.FiniteMDP([[[0], [0]]], 1, reward=[[1, 2]], terminated=True)
+        >>> print(jsarsa.solve(env))
+        [[1. 2.]]
     """
 
     next_state: Any

@@ -43,6 +43,10 @@ class GridWorld(Finite):
         cliff_reward: Paid on entering a cliff.
         slip: The chance that a move goes sideways instead, to either side alike.
         mask_blocked: Do not offer moves into a wall or off the grid; otherwise they stay put.
+
+    Examples:
+        >>> print(jsarsa.expected_return(jsarsa.envs.GridWorld("S..G", step_reward=-1)))
+        0.0
     """
 
     layout: str = _layout("S.....", *["......"] * 4, ".....G")

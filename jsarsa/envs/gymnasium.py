@@ -43,6 +43,10 @@ def from_gymnasium(
         mask: Obey `info["action_mask"]`.
         compile: Set to false to step the real environment in any case.
         **options: Passed to `gymnasium.make` with an id, as in `map_name="8x8"`.
+
+    Examples:
+        >>> print(jsarsa.envs.from_gymnasium("FrozenLake-v1").spec)
+        Spec(obs=Discrete(size=16), num_actions=4)
     """
     if options and not isinstance(env, str):
         raise TypeError(f"from_gymnasium takes {', '.join(options)} only together with an id")

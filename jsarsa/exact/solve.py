@@ -21,6 +21,10 @@ def solve(env: Any, discount: Any = 1.0, *, epsilon: float = 0.0, policy: Any = 
             over the start states.
         epsilon: Solve for the best ε-greedy policy; 0 gives the optimal values.
         policy: In place of the best policy: `[actions]` or `[states, actions]` probabilities.
+
+    Examples:
+        >>> print(jsarsa.solve(jsarsa.envs.CliffWalking())[36])
+        [ -13. -113.  -14.  -14.]
     """
     return _solution(env, discount, epsilon, policy)[0]
 
@@ -28,7 +32,12 @@ def solve(env: Any, discount: Any = 1.0, *, epsilon: float = 0.0, policy: Any = 
 def expected_return(
     env: Any, discount: Any = 1.0, *, epsilon: float = 0.0, policy: Any = None
 ) -> float:
-    """Return what the policy of `solve` earns from the start; with `AverageReward`, per step."""
+    """Return what the policy of `solve` earns from the start; with `AverageReward`, per step.
+
+    Examples:
+        >>> print(round(jsarsa.expected_return(jsarsa.envs.CliffWalking(), epsilon=0.1), 1))
+        -20.7
+    """
     return _solution(env, discount, epsilon, policy)[1]
 
 

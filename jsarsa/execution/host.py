@@ -192,15 +192,17 @@ class HostRunner(Runner):
             saved = _for_runs(_start, *self.fixed, keys, seed.astype(np.uint32), agents)
         else:
             saved = with_keys(saved, shapes)
-        self.options = frozenset(known(step_options(loop, saved.loop.agent, len(seed))).items())
+        options = frozenset(known(step_options(loop, saved.loop.agent, len(seed))).items())
         seeds = np.asarray(_for_runs(_seeds, *self.fixed, saved)).ravel().tolist()
         with ExitStack() as opened:
             self.copies = opened.enter_context(closing(self.env.open(len(seeds))))
             first = jax.tree.map(
                 lambda x: x.reshape(self.shape + x.shape[1:]), self.copies.reset(seeds)
             )
-            self.shown = Packing.of(first)
             self.carry, self.log = _for_runs(_begin, *self.fixed, saved, first)
+            given, self.carried = Packing.of(self.fixed), Packing.of(self.carry)
+            self.step = _packed_step(given, self.carried, Packing.of(first), options)
+            self.packed_fixed = _pack(given, self.fixed)
             opened.pop_all()
 
     def advance(self, plan: Plan, deadline: float) -> Advance:
@@ -224,11 +226,7 @@ class HostRunner(Runner):
 
     def _take_steps(self, steps: int, deadline: float) -> tuple[Advance, np.ndarray]:
         """Return how far it came, and each run's number of real transitions."""
-        given, carried = Packing.of(self.fixed), Packing.of(self.carry)
-        step, fixed = (
-            _packed_step(given, carried, self.shown, self.options),
-            _pack(given, self.fixed),
-        )
+        step, fixed, carried = self.step, self.packed_fixed, self.carried
         carry, actions = _pack(carried, self.carry), self.carry[-1].action.ravel()
         dummies, gate = np.zeros(self.shape[0], np.int32), interruptible()
         taken, error = 0, None

@@ -1,6 +1,7 @@
 """Finding out what a job has to measure, beyond the curves that every job has."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -63,6 +64,10 @@ def check_metrics(metrics: Any) -> Metrics | None:
     for name, function in metrics.items():
         if not (isinstance(name, str) and name and callable(function)):
             raise TypeError(f"{usage}, but it has {name!r}: {function!r}")
+        try:
+            inspect.signature(function).bind("agent", "state")
+        except TypeError as error:
+            raise TypeError(f"the metric {name!r} must take (agent, state): {error}") from None
     return dict(sorted(metrics.items()))
 
 

@@ -40,6 +40,7 @@ class StepLog(NamedTuple):
     terminated: Array | None
 
     def without_observations(self) -> "StepLog":
+        """Return the log with None in its last three fields."""
         return self._replace(obs=None, next_obs=None, terminated=None)
 
 

@@ -23,7 +23,13 @@ from jsarsa.values.linear_state import with_ledgers_settled, with_remainders
 
 
 def save(path: str | PathLike[str], state: Any, *, overwrite: bool = False) -> None:
-    """Write an agent's state, or `result.state` with its axis of runs, to one file."""
+    """Write an agent's state, or `result.state` with its axis of runs, to one file.
+
+    Examples:
+        >>> jsarsa.save("agent.npz", agent.init(key, spec))
+        >>> print(agent.values(jsarsa.load("agent.npz", agent, spec), 0))
+        [0. 0.]
+    """
     if not is_state(state):
         raise TypeError(f"save takes an agent's state, such as result.state; got {type(state)}")
     if Path(path).exists() and not overwrite:

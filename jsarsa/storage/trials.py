@@ -14,6 +14,7 @@ from jsarsa._xla.digests import trace_digest
 from jsarsa.agents.base import Agent
 from jsarsa.agents.normalized import Normalized
 from jsarsa.core.batching import add_axis, each
+from jsarsa.core.checks import named_numbers
 from jsarsa.core.environment import Environment
 from jsarsa.core.schedules import at_time, clock_for
 from jsarsa.core.settings import is_foreign, walk
@@ -111,6 +112,8 @@ def _one_step(env: Environment) -> Any:
     key, spec = jax.random.key(0), env.spec
     first = env.reset(key)
     later = env.step(key, jax.tree.map(jnp.asarray, first[0]), jnp.int32(0))
+    if getattr(later[1], "info", None) is not None:
+        named_numbers("TimeStep.info", later[1].info)  # Before JAX refuses it in its own words.
     declared = np.frombuffer(hashlib.sha256(repr(spec).encode()).digest(), np.uint8)
     return first, later, declared, env.truncates, env.drawn_keys, env.verified
 

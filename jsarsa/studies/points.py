@@ -61,7 +61,13 @@ def random_points(
     *,
     log: Collection[str] = (),
 ) -> list[dict[str, float]]:
-    """Draw `count` points for `sweep`, uniform in each range, or in its logarithm if in `log`."""
+    """Draw `count` points for `sweep`, uniform in each range, or in its logarithm if in `log`.
+
+    Examples:
+        >>> points = jsarsa.random_points(key, 20, {"q.step_size": (1e-3, 1)}, log=["q.step_size"])
+        >>> print(len(points), list(points[0]))
+        20 ['q.step_size']
+    """
     log = [log] if isinstance(log, str) else log
     if unknown := [name for name in log if name not in ranges]:
         raise ValueError(f"log names {unknown[0]!r}, which has no range")

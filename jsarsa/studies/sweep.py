@@ -59,6 +59,14 @@ def sweep(
     Returns:
         The curves and metrics of `Result`, and `diverged` and `cut`. The axes are those of the
         grid, or `point`; then `run`; then `episode` or `step`.
+
+    Examples:
+        >>> grid = {"q.step_size": [0.1, 0.5]}
+        >>> data = jsarsa.sweep(agent, jsarsa.envs.CliffWalking(), key, grid, episodes=20, runs=8)
+        >>> print(dict(data["returns"].sizes))
+        {'q.step_size': 2, 'run': 8, 'episode': 20}
+        >>> print(jsarsa.analysis.best_setting(data)["q.step_size"].item())
+        0.5
     """
     seconds = check_number("checkpoint_seconds", checkpoint_seconds, 0)
     if evaluate_episodes is not None:

@@ -185,7 +185,7 @@ class Result:
 
 def loop_states(result: Result) -> Any:
     """Return the runs exactly as they stopped."""
-    return result._snapshot.runs.loop
+    return result._snapshot.runs.loop  # noqa: SLF001
 
 
 def _act(agent: Agent[Any], state: Any, key: jax.Array, obs: PyTree, mask: Any) -> jax.Array:

@@ -75,6 +75,12 @@ def train(
             If it exists, the same call resumes from it, and any other call is refused.
         checkpoint_seconds: The time between checkpoints.
         progress: Show a bar in a terminal or notebook.
+
+    Examples:
+        >>> size = {"size": lambda agent, state: abs(agent.weights(state)).max()}
+        >>> result = jsarsa.train(agent, jsarsa.envs.CliffWalking(), key, episodes=20, metrics=size)
+        >>> print(result.returns.shape, result.metrics["size"].shape, result.q_values().shape)
+        (1, 20) (1, 20) (1, 48, 4)
     """
     earlier = loop_states(start) if isinstance(start, Result) else None
     learned = start if earlier is None else earlier.agent

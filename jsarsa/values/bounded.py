@@ -29,6 +29,7 @@ class BoundedFeatures(Features):
     high: Any = checked(None, _check_bound, static=True)
 
     def bounds(self, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lowest and highest value along each dimension."""
         name = type(self).__name__
         declared = np.concatenate([space.bounds for space in spec.spaces], axis=1)
         unbounded: Any = False
@@ -46,6 +47,7 @@ class BoundedFeatures(Features):
         return low, high
 
     def dimensions(self, spec: Spec) -> int:
+        """Return how many numbers an observation holds."""
         return len(self.bounds(spec)[0])
 
     def unit(self, obs: PyTree, spec: Spec) -> Array:

@@ -21,6 +21,7 @@ class Active(NamedTuple):
     values: Array | None = None
 
     def scale(self, array: Array) -> Array:
+        """Multiply each row of `array` by its feature's value."""
         return array if self.values is None else along(self.values, array) * array
 
 
@@ -29,13 +30,16 @@ class Features(Module):
 
     @property
     def sparse(self) -> bool:
+        """Whether the features come as `Active` indices."""
         return False
 
     def size(self, spec: Spec) -> int:
+        """Return the number of features."""
         return jax.eval_shape(lambda: self(spec.example(), spec)).shape[0]
 
     @abstractmethod
-    def __call__(self, obs: PyTree, spec: Spec) -> Any: ...
+    def __call__(self, obs: PyTree, spec: Spec) -> Any:
+        """Return x(s) for one observation."""
 
     def within(self, index: Array, size: int) -> Any:
         """Return whether sparse features' indices all exist."""
@@ -69,6 +73,12 @@ class FeatureFunction(Features):
 
     `function(obs)` returns a vector. If `sparse_size` is given, it returns distinct indices
     below that size instead, or a pair of indices and values.
+
+    Examples:
+        >>> features = jsarsa.FeatureFunction(lambda obs: jnp.array([1, obs, obs**2]))
+        >>> q = jsarsa.Linear(features, step_size=0.01)
+        >>> print(features(3, spec))
+        [1. 3. 9.]
     """
 
     function: Callable[[PyTree], Any] = static()

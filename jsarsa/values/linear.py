@@ -25,7 +25,14 @@ SMALL_STEP = 2**-9
 
 
 class VisitCount(Module):
-    """A step size of 1 / N(s, a) ** `power`. With power 1 a value is the mean of its targets."""
+    """A step size of 1 / N(s, a) ** `power`. With power 1 a value is the mean of its targets.
+
+    Examples:
+        >>> agent = agent.replace(q=jsarsa.Table(jsarsa.VisitCount()))
+        >>> steps = [jsarsa.Transition(0, 0, reward, 1, terminated=True) for reward in (1, 2, 6)]
+        >>> print(jsarsa.replay(agent, agent.init(key, spec), steps).values[1:, 0, 0])
+        [1.  1.5 3. ]
+    """
 
     power: Number = number(1.0, 0, 1)
 
@@ -44,12 +51,19 @@ def _check_initial(label: str, value: Any) -> Any:
 
 
 class Linear(Q[LinearState]):
-    """q(s, a) = w[:, a] · x(s), updated by w += `step_size` δ ∇q.
+    """Action values that are a weighted sum of features of the observation.
+
+    q(s, a) = w[:, a] · x(s), updated by w += `step_size` δ ∇q.
 
     Attributes:
         features: x(s).
         step_size: A number or a schedule; for sparse features also `VisitCount()`.
         initial: Every weight's first value, or a `[features, actions]` array.
+
+    Examples:
+        >>> q = jsarsa.Linear(jsarsa.TileCoding(tilings=4, tiles=2), step_size=0.1 / 4)
+        >>> print(q.weights(q.init(key, jsarsa.envs.MountainCar().spec, num_envs=1)).shape)
+        (36, 3)
     """
 
     features: Features = part(Features)
@@ -158,6 +172,11 @@ class Table(Linear):
     Attributes:
         step_size: A number in [0, 1], a schedule, or `VisitCount()`.
         initial: The first value, or a `[states, actions]` array.
+
+    Examples:
+        >>> agent = jsarsa.Sarsa(jsarsa.Table(step_size=0.1, initial=1.0), jsarsa.EpsilonGreedy())
+        >>> print(agent.weights(agent.init(key, spec)).tolist())
+        [[1.0, 1.0], [1.0, 1.0]]
     """
 
     features: Features = derived()

@@ -40,6 +40,7 @@ class LinearState(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of features and of actions."""
         return self.weights.shape[-1] // self.spec.num_actions, self.spec.num_actions
 
     def rows(self, features: Array) -> Array:

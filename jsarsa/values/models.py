@@ -23,10 +23,12 @@ class Architecture(Module):
     """Maps one observation to `[actions]` outputs."""
 
     @abstractmethod
-    def initialize(self, key: Array, spec: Spec) -> PyTree: ...
+    def initialize(self, key: Array, spec: Spec) -> PyTree:
+        """Return new weights."""
 
     @abstractmethod
-    def __call__(self, weights: PyTree, obs: PyTree, spec: Spec) -> Array: ...
+    def __call__(self, weights: PyTree, obs: PyTree, spec: Spec) -> Array:
+        """Return the `[actions]` outputs for one observation."""
 
 
 class Model(Architecture):
@@ -35,6 +37,12 @@ class Model(Architecture):
     `init(key, obs)` returns the weights and `apply(weights, obs)` the `[actions]` values of one
     observation, which arrives as the environment made it. Everything that `init` returns is
     trained, so a model with a state of its own, such as BatchNorm's, is refused.
+
+    Examples:
+        >>> model = jsarsa.Model(init=lambda key, obs: jnp.eye(2), apply=lambda w, obs: w[obs])
+        >>> agent = agent.replace(q=jsarsa.Network(model))
+        >>> print(agent.values(agent.init(key, spec), 1))
+        [0. 1.]
     """
 
     init: Callable[[Array, PyTree], PyTree] = static()

@@ -21,7 +21,15 @@ DEFAULT_STEP_SIZE = 1e-3
 
 
 class NetworkState(NamedTuple):
-    """`model` records what the weights are weights of. `squared_norm` is the latest gradient's."""
+    """The state of a `Network`.
+
+    Attributes:
+        weights: The model's parameters.
+        optimizer: The Optax state.
+        model: What the weights are weights of.
+        squared_norm: That of the latest gradient, until it is reported.
+        spec: The environment's.
+    """
 
     weights: PyTree
     optimizer: PyTree
@@ -31,7 +39,9 @@ class NetworkState(NamedTuple):
 
 
 class Network(Q[NetworkState]):
-    """Minimizes δ² / 2 with the target held constant; under SGD, w += `step_size` δ ∇q.
+    """Action values from a neural network, trained with an Optax optimizer.
+
+    Minimizes δ² / 2 with the target held constant; under SGD, w += `step_size` δ ∇q.
 
     Attributes:
         model: `MLP`, `ConvNet`, or your own as a `Model`.
@@ -39,6 +49,12 @@ class Network(Q[NetworkState]):
             transformation, which then has its own step size.
         step_size: A number or a schedule; 0.001 if left out. An Optax schedule counts updates.
         max_gradient_norm: If given, longer gradients are scaled down to it.
+
+    Examples:
+        >>> q = jsarsa.Network(jsarsa.MLP((8,)), optax.sgd, step_size=0.01)
+        >>> agent = jsarsa.Sarsa(q, jsarsa.EpsilonGreedy())
+        >>> print(agent.values(agent.init(key, spec), 0).shape)
+        (2,)
     """
 
     model: Architecture = part(Architecture, MLP())

@@ -96,6 +96,12 @@ def bounded_step(
 
     v ← max(`decay` v, |g|) and w −= `step_size` g / (v + `floor`), element by element
     (Elsayed et al., arXiv 2410.14606).
+
+    Examples:
+        >>> q = jsarsa.Network(optimizer=jsarsa.bounded_step, step_size=0.5)
+        >>> optimizer, gradient = jsarsa.bounded_step(0.5), jnp.array([1e6, -1.0])
+        >>> print(optimizer.update(gradient, optimizer.init(gradient))[0])
+        [-0.5  0.5]
     """
     if callable(step_size):
         return optax.chain(bounded_step(1.0, decay, floor), optax.scale_by_schedule(step_size))

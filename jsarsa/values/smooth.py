@@ -14,7 +14,9 @@ from jsarsa.values.bounded import BoundedFeatures
 
 
 class Fourier(BoundedFeatures):
-    """cos(π c · s) for every integer vector c up to `order` (Konidaris et al. 2011).
+    """Dense features that are waves across the box of observations.
+
+    cos(π c · s) for every integer vector c up to `order` (Konidaris et al. 2011).
 
     Feature c learns at the step size divided by ‖c‖, unless `scale_steps` is false.
     """

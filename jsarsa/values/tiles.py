@@ -25,6 +25,12 @@ class TileCoding(BoundedFeatures):
         tilings: The number of grids. Divide the step size by it.
         tiles: The tiles across the box, one number or one for each dimension.
         hash_size: If given, tiles are hashed into about this many features.
+
+    Examples:
+        >>> car = jsarsa.envs.MountainCar().spec
+        >>> tiles = jsarsa.TileCoding(tilings=2, tiles=4)
+        >>> print(tiles.size(car), tiles(jnp.array([-0.5, 0.0]), car).indices.shape)
+        50 (2,)
     """
 
     tilings: int = count(8)

@@ -2,9 +2,11 @@
 
 import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.flatten_util import ravel_pytree
 
 import jsarsa
 from jsarsa import Box, Discrete, Spec, Transition
@@ -41,21 +43,24 @@ SPEC = Spec(Discrete(2), 3)
 def probe(num_envs, steps=3000):
     """State 0 pays its action and leads to state 1, which pays 1 and ends. Action 2 is illegal.
 
-    Half of the episodes are truncated in state 1 before they act there.
+    Half of the episodes are truncated in state 1 before they act there. Others start there, with
+    action 2 legal and paying 3, which a target that ignored masks would bootstrap from.
     """
     rng, rows = np.random.default_rng(0), []
     while len(rows) < steps * num_envs:
         first, second, cut = rng.integers(2, size=3)
+        if cut or len(rows) % steps == steps - 1:
+            rows.append((1, 2, 3, 0, 0, True, False))
+        cut = cut or len(rows) % steps == steps - 1
         rows.append((0, first, first, 1, second, False, bool(cut)))
         if not cut:
             rows.append((1, second, 1, 0, 0, True, False))
-        elif len(rows) % steps == steps - 1:
-            rows.append(rows[-1])
-    columns = (
+    columns = [
         np.reshape(c, (num_envs, steps)).T for c in zip(*rows[: steps * num_envs], strict=True)
-    )
+    ]
     mask = np.broadcast_to([True, True, False], (steps, num_envs, 3))
-    return Transition(*columns, mask, mask, np.ones((steps, num_envs), bool))
+    legal = mask | (columns[1] == 2)[..., None]
+    return Transition(*columns, legal, mask, np.ones((steps, num_envs), bool))
 
 
 def check_contract(agent, num_envs=1):
@@ -69,11 +74,45 @@ def check_contract(agent, num_envs=1):
     real = probe(num_envs)
     junk = real._replace(reward=real.reward * np.nan, obs=real.obs + 7, valid=~real.valid)
     real = real._replace(reward=real.reward * 1.0)
-    state, values = learn(agent, jax.tree.map(lambda *two: np.concatenate(two), real, junk))
+    batches = jax.tree.map(lambda *two: np.concatenate(two), real, junk)
+    state, values = learn(agent, batches)
     np.testing.assert_allclose(values[:, :2], [[0.5, 1.5], [1, 1]], atol=0.02)
 
     mixed = jax.tree.map(lambda *two: np.stack(two, 1).reshape(-1, *two[0].shape[1:]), junk, real)
     assert_same_bits(learn(agent, mixed)[0], state)
+    if num_envs == 1:
+        check_reach(agent.replace(q=agent.q.replace(step_size=2e-3)), learn, batches)
+
+
+def check_reach(agent, learn, batches):
+    """One more unit of the second reward moves the weights along ∇q(s', a') + γλc ∇q(s, a).
+
+    Every rule ends at the same values, so only this shows how far credit reaches.
+    """
+    start, q = agent.init(KEY, SPEC), agent.q
+    legal = np.array([True, True, False])
+    second = int(agent.values(start, 1)[:2].argmax())
+    pi = float(agent.probabilities(start, 1, legal)[second])
+    c = {jsarsa.Expected: pi, jsarsa.Sigma: (1 + pi) / 2}.get(type(agent.target), 1)
+    lambda_ = getattr(agent.credit, "lambda_", isinstance(agent.credit, jsarsa.NStep))
+
+    def weights_after(reward):
+        filler = (0, 0, 0, 1, 0, True, False)  # It fills a rollout.
+        rows = [(0, 1, 0, 1, second, False, False), (1, second, reward, 0, 0, True, False), filler]
+        changed = jax.tree.map(np.copy, batches)
+        for column, values in zip(changed, zip(*rows, strict=True), strict=False):
+            column[:3, 0] = values
+        changed.mask[:3], changed.valid[3:] = legal, False
+        return ravel_pytree(agent.weights(learn(agent, changed)[0]))[0]
+
+    q_state = q.init(KEY, SPEC, 1)
+    direction = jax.tree.map(
+        lambda later, earlier: later + agent.discount * lambda_ * c * earlier,
+        q.gradient(q_state, jnp.int32(1), second),
+        q.gradient(q_state, jnp.int32(0), 1),
+    )
+    before, after = (ravel_pytree(q.weights(x))[0] for x in (q_state, q.apply(q_state, direction)))
+    np.testing.assert_allclose(weights_after(1) - weights_after(0), after - before, atol=5e-5)
 
 
 @pytest.mark.parametrize(("q", "credit"), ALLOWED)

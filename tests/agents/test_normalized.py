@@ -1,10 +1,11 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 from pytest import approx  # noqa: PT013
 
 import jsarsa
 from jsarsa import Box, Discrete, Spec, Transition, envs
-from tests.helpers import KEY, assert_same_bits, sarsa
+from tests.helpers import KEY, Scripted, assert_same_bits, sarsa
 
 
 def test_statistics_equal_numpys_and_skip_invalid_rows():
@@ -25,7 +26,7 @@ def test_statistics_equal_numpys_and_skip_invalid_rows():
     assert state.returns.variance.total == approx(reward[valid].var(), rel=1e-4)
 
 
-def test_returns_stay_in_the_environments_units_and_evaluation_freezes_statistics(tmp_path):
+def test_returns_stay_in_the_environments_units_and_statistics_are_saved(tmp_path):
     agent, env = (
         jsarsa.Normalized(sarsa(jsarsa.Network(jsarsa.MLP((8,))), discount=0.99)),
         envs.CartPole(),
@@ -34,8 +35,20 @@ def test_returns_stay_in_the_environments_units_and_evaluation_freezes_statistic
     np.testing.assert_array_equal(result.returns, result.lengths)
     assert result.state.obs[0].samples.total == result.lengths.sum()
     jsarsa.save(tmp_path / "agent.npz", result.state)
-    result.evaluate(KEY, episodes=2)
     assert_same_bits(jsarsa.load(tmp_path / "agent.npz", agent, env.spec), result.state)
+
+
+def test_evaluation_freezes_statistics():
+    """Action 1 pays, and is best only while the observation 5 is two deviations above the mean."""
+    env = Scripted(lambda time, action: {"obs": 5.0, "reward": action}, Box(-9, 9, ()))
+    features = jsarsa.FeatureFunction(lambda z: jnp.stack([z, 1.0]))
+    agent = jsarsa.Normalized(sarsa(jsarsa.Linear(features, 0, initial=[[0, 1], [0, -2]])))
+    steps = [Transition(obs, 0, 0, 0.0, 0) for obs in (-1.0, 1.0)]
+    start = jsarsa.replay(agent, agent.init(KEY, env.spec), steps).state
+    result = jsarsa.train(agent, env, KEY, steps=1, start=start)
+    assert (result.evaluate(KEY, 50) == 2).all()
+    assert (jsarsa.evaluate(agent, result.state, env, KEY, 5) == 2).all()
+    assert (jsarsa.train(agent, env, KEY, steps=30, start=result).evaluate(KEY, 50) == 0).all()
 
 
 def test_a_normalized_table_has_the_same_bits_alone_and_among_others():

@@ -48,7 +48,7 @@ def test_an_unreadable_observation_is_nan_in_the_pure_functions(q):
         (NETWORK, Box(0, 255, (), np.uint8), {"obs": 300}, "holds 300"),
         (None, Discrete(2), {"reward": np.nan}, "a reward of nan"),
         (None, Discrete(2), {"reward": None}, "None as its reward"),
-        (None, Discrete(2), {"reward": np.ones(2)}, r"reward the shape \(2,\)"),
+        (None, Discrete(2), {"reward": np.ones(2)}, r"reward has shape \(2,\)"),
     ],
 )
 def test_train_names_what_was_shown(q, space, shown, message):

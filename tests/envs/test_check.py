@@ -41,7 +41,7 @@ def stuck(state, timestep):
             lambda s, t: (s, t._replace(obs=jnp.zeros(2, int))),
             r"step does not match the spec.*\(2,\)",
         ),
-        (lambda s, t: (s, t._replace(reward=jnp.zeros(1))), r"reward the shape \(1,\)"),
+        (lambda s, t: (s, t._replace(reward=jnp.zeros(1))), r"reward has shape \(1,\)"),
         (lambda s, t: (s.astype("f"), t), "drifts from int32.* to float32"),
         (lambda s, t: ((s, s), t), "after reset but"),
         (lambda s, t: (s, t._replace(mask=None)), "only one of reset and step gives a mask"),

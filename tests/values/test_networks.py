@@ -104,5 +104,5 @@ def test_other_libraries_models_learn_the_random_walk(lenient, make):
 
 def test_a_model_of_the_wrong_width_is_named():
     model = Model(lambda key, obs: jnp.zeros(5), lambda weights, obs: weights)
-    with pytest.raises(ValueError, match=r"returns shape \(5,\) .* needs \(2,\)"):
+    with pytest.raises(ValueError, match=r"has shape \(5,\), not \(2,\)"):
         sarsa(Network(model)).init(KEY, VECTOR)

@@ -84,7 +84,7 @@ class Credit(Module, Generic[Memory]):
 
 
 class OneStep(Credit[None]):
-    """w += α δ ∇q(s, a)."""
+    """Updates only the pair just left, by its one-step error: w += α δ ∇q(s, a). The default."""
 
     def update(self, q: Q[State], q_state: State, memory: None, step: Step) -> tuple[State, None]:
         return q.learn(q_state, step.obs, step.action, step.error, step.updates), None

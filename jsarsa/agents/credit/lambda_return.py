@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.credit.base import Credit
-from jsarsa.agents.credit.rollouts import Rollout, in_minibatches
+from jsarsa.agents.rollouts import Rollout, in_minibatches
 from jsarsa.agents.td import Step
 from jsarsa.core.arithmetic import times
 from jsarsa.core.batching import or_true, some, zeros
@@ -45,6 +45,12 @@ class LambdaReturn(Credit[Rollout]):
         rollout: The steps of each environment between updates.
         minibatches: The shuffled parts of a rollout, each of which makes one update.
         epochs: The passes over a rollout.
+
+    Examples:
+        >>> agent = agent.replace(credit=jsarsa.LambdaReturn(0.5, rollout=2, minibatches=1))
+        >>> walk = [jsarsa.Transition(0, 0, 0, 1), jsarsa.Transition(1, 0, 8, 0, terminated=True)]
+        >>> print(jsarsa.replay(agent, agent.init(key, spec), walk).values[-1, :, 0])
+        [2. 4.]
     """
 
     lambda_: Number = number(0.9, 0, 1, schedule=True)

@@ -42,6 +42,12 @@ class NStep(Credit[TailMemory]):
 
     At the end of an episode, or of training, the waiting pairs are updated oldest first, each
     from the weights that the one before it left.
+
+    Examples:
+        >>> agent = agent.replace(credit=jsarsa.NStep(2))
+        >>> walk = [jsarsa.Transition(0, 0, 0, 1), jsarsa.Transition(1, 0, 8, 0, terminated=True)]
+        >>> print(jsarsa.replay(agent, agent.init(key, spec), walk).values[-1, :, 0])
+        [4. 4.]
     """
 
     n: int = count(4, high=10_000)

@@ -77,6 +77,12 @@ class Traces(BackwardView):
         lambda_: λ.
         kind: `"accumulating"`; `"replacing"`, which sets the active traces instead of adding
             to them; or `"clearing"`, which also zeroes those of the actions not taken.
+
+    Examples:
+        >>> agent = agent.replace(credit=jsarsa.Traces(0.5))
+        >>> walk = [jsarsa.Transition(0, 0, 0, 1), jsarsa.Transition(1, 0, 8, 0, terminated=True)]
+        >>> print(jsarsa.replay(agent, agent.init(key, spec), walk).values[-1, :, 0])
+        [2. 4.]
     """
 
     kind: str = choice("accumulating", "replacing", "clearing")
@@ -112,6 +118,12 @@ class TrueOnline(BackwardView):
 
     With z̃ = γλ (z − α (z · x) x), the update is w += α (δ x + u z̃) and z ← x + c z̃, where u
     is how much this step changes the previous step's bootstrap.
+
+    Examples:
+        >>> agent = agent.replace(credit=jsarsa.TrueOnline(0.5))
+        >>> walk = [jsarsa.Transition(0, 0, 0, 1), jsarsa.Transition(1, 0, 8, 0, terminated=True)]
+        >>> print(jsarsa.replay(agent, agent.init(key, spec), walk).values[-1, :, 0])
+        [2. 4.]
     """
 
     def check(self, q: Q[Any]) -> None:
