@@ -117,9 +117,8 @@ def test_a_loop_notices_new_weights_between_its_calls():
     other = agent.init(jax.random.key(1), loop.env.spec)
     state = loop.run(loop.init(KEY), 2)[0]._replace(agent=other)
     log = loop.run(state, 1, observations=True)[1]
-    assert log.value == pytest.approx(
-        agent.values(other, log.obs[0, 0])[log.action[0, 0]], abs=1e-6
-    )
+    expected = agent.values(other, log.obs[0, 0])[log.action[0, 0]]
+    np.testing.assert_allclose(log.value, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("target", [jsarsa.Sampled(), jsarsa.Greedy()])

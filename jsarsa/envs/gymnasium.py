@@ -119,9 +119,8 @@ def _compile(env: Any, gymnasium: Any, mask: bool) -> FiniteMDP:
     if mask and not hasattr(inner, "action_mask"):
         raise ValueError("mask=True, but this environment gives no action_mask")
     # `env.spec` shows only the outermost limit, and none for an environment made by hand.
-    limits = [
-        w._max_episode_steps for w in wrappers_of(env) if type(w) is gymnasium.wrappers.TimeLimit
-    ]
+    timers = [one for one in wrappers_of(env) if type(one) is gymnasium.wrappers.TimeLimit]
+    limits = [timer._max_episode_steps for timer in timers]  # noqa: SLF001
     return FiniteMDP.from_lists(
         inner.P,
         start=inner.initial_state_distrib,

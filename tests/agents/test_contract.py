@@ -105,7 +105,7 @@ def check_reach(agent, learn, batches):
         changed.mask[:3], changed.valid[3:] = legal, False
         return ravel_pytree(agent.weights(learn(agent, changed)[0]))[0]
 
-    q_state = q.init(KEY, SPEC, 1)
+    q_state = start.estimators[0].q if isinstance(q, jsarsa.Network) else q.init(KEY, SPEC, 1)
     direction = jax.tree.map(
         lambda later, earlier: later + agent.discount * lambda_ * c * earlier,
         q.gradient(q_state, jnp.int32(1), second),
