@@ -17,7 +17,7 @@ from tests.helpers import KEY
 BUILT_IN = [
     getattr(envs, name)
     for name in envs.__all__
-    if name[0].isupper() and name not in ("Environment", "FiniteMDP")
+    if name[0].isupper() and not name.endswith(("Environment", "FiniteMDP", "TaskState"))
 ]
 
 
