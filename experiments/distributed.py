@@ -1,5 +1,7 @@
 """The same results on one device, four devices and two processes. Linux only.
 
+Independent runs must have the same bits, and one agent across all devices must agree to rounding.
+
 `jax.distributed` listens on every interface, so run this in a network namespace of its own:
 
     unshare -r -n -u sh -c 'ip link set lo up; hostname localhost
@@ -35,6 +37,11 @@ def digest(devices: int, processes: int, process: int, folder: str) -> str:
     jsarsa.train(agent, env, key, **options, callback=lambda result: True, callback_every=1000)
     result = jsarsa.train(agent, env, key, **options)
     data = jsarsa.sweep(agent, env, key, {"q.step_size": [0.1, 0.2, 0.4]}, steps=3000, runs=5)
+    if devices * processes > 1:
+        from experiments.accelerators import one_agent
+
+        for number, name in enumerate(one_agent.JOBS):
+            one_agent.check(name, f"{folder}/{number}")
     arrays = result.returns, result.q_values(), result.evaluate(key, 5), data["returns"].values
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 
@@ -46,7 +53,7 @@ def launch(devices: int, processes: int) -> set[str]:
             subprocess.Popen([*command, str(i), folder], stdout=-1, text=True)
             for i in range(processes)
         ]
-        return {job.communicate(timeout=300)[0].split()[-1] for job in jobs}
+        return {job.communicate(timeout=600)[0].split()[-1] for job in jobs}
 
 
 if __name__ == "__main__" and sys.argv[1:]:
@@ -57,3 +64,4 @@ elif __name__ == "__main__":
     alone = launch(1, 1)
     check("4 devices give the same bits", launch(4, 1) == alone)
     check("2 processes give the same bits", launch(1, 2) == alone)
+    check("2 processes of 2 devices give the same bits", launch(2, 2) == alone)

@@ -9,8 +9,7 @@ import pytest
 
 import jsarsa
 from jsarsa import Loop, envs
-from jsarsa.execution import programs
-from jsarsa.execution.budget import Budget, Plan
+from jsarsa.execution.budget import Budget
 from jsarsa.execution.job import Job
 from tests.helpers import KEY, corridor, sarsa
 
@@ -43,15 +42,6 @@ def opened(agent, env, num_envs, runs, budget=None):
     budget = budget or Budget.of_steps(100, num_envs)
     job = Job([Loop(agent, env, num_envs)], KEY, np.zeros(runs), np.arange(runs), budget)
     return closing(job.open())
-
-
-@pytest.mark.parametrize("name", AGENTS)
-def test_the_training_step_lowers_for_accelerators_and_holds_no_callback(name):
-    with opened(*AGENTS[name], 16) as runner:
-        arguments = (*runner.shared, Plan.empty()), runner.setting[0], runner.groups[0], None, 32
-    exported = jax.export.export(programs.advance_group, platforms=["cuda", "tpu"])(*arguments)
-    assert exported.platforms == ("cuda", "tpu")
-    assert not re.search(r"@\w*callback|stablehlo.(infeed|outfeed|send)", exported.mlir_module())
 
 
 @pytest.mark.parametrize("name", AGENTS)

@@ -1,9 +1,12 @@
 """Results have the same bits however runs are laid out."""
 
+import os
+
 import numpy as np
 import pytest
 
 import jsarsa
+from experiments.accelerators.one_agent import JOBS
 from jsarsa import envs, train
 from jsarsa.execution import driver
 from tests.helpers import KEY, assert_same_bits, python, sarsa
@@ -41,3 +44,11 @@ r = jsarsa.train(sarsa(jsarsa.Table(0.3)), jsarsa.envs.CliffWalking(), KEY, epis
 print(hashlib.sha256(r.returns.tobytes() + r.q_values().tobytes()).hexdigest())
 """
     assert python(code.format(4)) == python(code.format(1))
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_one_agent_on_four_devices_matches_one_device_and_resumes(name, tmp_path):
+    code = (
+        f"from experiments.accelerators.one_agent import check; check({name!r}, {str(tmp_path)!r})"
+    )
+    python(code, env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"})

@@ -1,13 +1,19 @@
 """Which compiler and device a program is being made for."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
+
+T = TypeVar("T")
 
 WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
 """Whether the CPU compiler can turn a whole loop into one kernel."""
 KERNEL_BYTES = 2**18
 """It declines where two independent operations each see so many bytes."""
+
+compiling_for: Any = jax.make_user_context(None)
+"""Inside `with compiling_for(platform)`, only that platform's branches are traced."""
 
 
 def chosen_device() -> Any:
@@ -20,8 +26,37 @@ def jit_is_off() -> bool:
     return jax.config.jax_disable_jit  # type: ignore[attr-defined]
 
 
-def on_cpu() -> bool:
-    return (chosen_device() or jax.local_devices()[0]).platform == "cpu"
+def platform_of(device: Any) -> str:
+    """Return whose branches `device` is to run: its own, unless `compiling_for` says otherwise."""
+    return compiling_for.value or device.platform
+
+
+def by_platform(cpu: Callable[..., T], accelerator: Callable[..., T], *arguments: Any) -> T:
+    """Call the version for the platform that the program is compiled for. Both must agree.
+
+    Outside `compiling_for` that is not known yet, so both are traced and lowering keeps one.
+    """
+    if (platform := compiling_for.value) is None:
+        if isinstance(jax.lax.iota("int32", 1), jax.core.Tracer) and not jit_is_off():
+            return jax.lax.platform_dependent(*arguments, cpu=cpu, default=accelerator)
+        platform = (chosen_device() or jax.local_devices()[0]).platform  # It runs at once.
+    return (cpu if platform == "cpu" else accelerator)(*arguments)
+
+
+def free_bytes(device: Any) -> int | None:
+    """Return the room on an accelerator, less a tenth for fragments; None if it does not tell."""
+    stats = device.memory_stats() or {}
+    return (
+        9 * (stats["bytes_limit"] - stats["bytes_in_use"]) // 10 if "bytes_limit" in stats else None
+    )
+
+
+def local_cpu() -> Any:
+    """Return the host's own device, or None if `JAX_PLATFORMS` leaves it out."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
 
 
 def varies_by_type(array: jax.Array) -> bool:

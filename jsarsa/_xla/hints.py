@@ -7,13 +7,13 @@ pairs.
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa._xla.backend import KERNEL_BYTES, WHOLE_LOOPS, on_cpu
+from jsarsa._xla.backend import KERNEL_BYTES, WHOLE_LOOPS, by_platform
 
 try:
     from jax.experimental.xla_metadata import set_xla_metadata
@@ -23,9 +23,18 @@ except ImportError:  # It is experimental, and losing it costs speed only.
 T = TypeVar("T")
 
 
-def stored(array: T) -> T:
-    """Make XLA compute `array` once, and not again inside each kernel that uses it."""
-    return jax.lax.optimization_barrier(array)
+def fence(tree: T) -> T:
+    """Make XLA compute `tree` once, and not again inside each kernel that uses it."""
+    return jax.lax.optimization_barrier(tree)
+
+
+def stored(tree: T) -> T:
+    """A `fence` on a CPU. On an accelerator, one more kernel costs more than work done twice."""
+    return by_platform(fence, _same, tree)
+
+
+def _same(tree: Any) -> Any:
+    return tree
 
 
 def alone(function: Callable[..., Array], *arrays: Array) -> Array:
@@ -35,10 +44,14 @@ def alone(function: Callable[..., Array], *arrays: Array) -> Array:
     Not for writes to a table that the step also reads: XLA would copy it.
     """
     large = max(array.nbytes for array in arrays) >= KERNEL_BYTES / 4  # Several can meet.
-    if large and on_cpu() and set_xla_metadata is not None:
+    if not large or set_xla_metadata is None:
+        return function(*arrays)
+
+    def apart(*arrays: Array) -> Array:
         with set_xla_metadata(inlineable="false"):
             return jax.jit(function)(*arrays)
-    return function(*arrays)
+
+    return by_platform(apart, function, *arrays)
 
 
 def after(earlier: Array, value: Array) -> Array:

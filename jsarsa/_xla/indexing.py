@@ -7,15 +7,18 @@ than the access. Here a batch of tables is treated as one longer table instead. 
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any
+from functools import cache, partial, reduce
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa._xla.hints import alone
+from jsarsa._xla.backend import by_platform
+from jsarsa._xla.hints import alone, fence
+
+T = TypeVar("T")
 
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 _COMBINE: dict[str, Any] = {"add": jnp.add, "set": lambda old, new: new, "max": jnp.maximum}
@@ -28,14 +31,60 @@ def take(table: Array, index: Array, width: int | None = None) -> Array:
 
 
 def put(
-    operation: str, table: Array, index: Array, values: Array, *, unread: bool = False
+    operation: str,
+    table: Array,
+    index: Array,
+    values: Array,
+    *,
+    distinct: bool = False,
+    unread: bool = False,
 ) -> Array:
     """Apply `"add"`, `"set"` or `"max"` to elements, or to rows if `values` has one more axis.
 
+    `distinct` promises that no index repeats, so a GPU need not sort them to repeat its result.
     `unread` promises that the step does not also read the table, which allows `alone`.
     """
-    rows = values if values.ndim > index.ndim else values[..., None]
-    return _batchable(_write, unread, rows.shape[-1], operation)(table, index, rows)
+    rows, distinct = (
+        values if values.ndim > index.ndim else values[..., None],
+        distinct or index.size == 1,
+    )
+    return _batchable(_write, unread, rows.shape[-1], operation, distinct)(table, index, rows)
+
+
+def with_row(columns: T, index: Array, row: T, used: Array | None) -> T:
+    """Return a pytree of `[length, batch, ...]` arrays with one row replaced, if it is `used`."""
+
+    def written(rows: Array, new: Array) -> Array:
+        return rows.at[index].set(new if used is None else jnp.where(used, new, rows[index]))
+
+    def together() -> T:
+        """Selections by one mask make one kernel, where each write would be its own."""
+        here = jnp.arange(length, dtype=jnp.int32) == index
+        mask = fence(here if used is None else here & used)[:, None]
+
+        def put_in(rows: Array, new: Array) -> Array:
+            if rows.ndim > 2 or length > 64:
+                return written(rows, new)
+            return jnp.where(mask, jnp.broadcast_to(new, rows.shape), rows)
+
+        return jax.tree.map(put_in, columns, row)
+
+    length = len(jax.tree.leaves(columns)[0])
+    return by_platform(lambda: jax.tree.map(written, columns, row), together)
+
+
+def sum_of_rows(rows: Array) -> Array:
+    """Add up some rows that `take` gave."""
+
+    def reduced(rows: Array) -> Array:
+        return fence(rows.sum(0))
+
+    # Plain additions join the kernel that uses them.
+    return (
+        by_platform(reduced, lambda rows: reduce(jnp.add, rows), rows)
+        if len(rows) <= 16
+        else reduced(rows)
+    )
 
 
 def clamped(index: Array, size: int) -> Array:
@@ -56,10 +105,14 @@ def _read(width: int, table: Array, index: Array) -> Array:
     return rows.reshape(*index.shape, width)
 
 
-def _write(width: int, operation: str, table: Array, index: Array, rows: Array) -> Array:
+def _write(
+    width: int, operation: str, distinct: bool, table: Array, index: Array, rows: Array
+) -> Array:
     if index.size > 1:
-        places = _rows(table, width).at[index]
-        return getattr(places, operation)(rows[..., 0] if width == 1 else rows, **_TRUSTED).ravel()
+        write = getattr(_rows(table, width).at[index], operation)
+        return write(
+            rows[..., 0] if width == 1 else rows, unique_indices=distinct, **_TRUSTED
+        ).ravel()
     combine = _COMBINE[operation]
     new, start = combine(_read(width, table, index), rows).ravel(), [index.reshape(()) * width]
     return jax.lax.dynamic_update_slice(table, new, start, allow_negative_indices=False)
@@ -75,7 +128,7 @@ def _offsets(shape: tuple[int, ...], stride: int) -> Any:
 
 @cache
 def _batchable(
-    access: Callable[..., Array], apart: bool, width: int, *options: str
+    access: Callable[..., Array], apart: bool, width: int, *options: Any
 ) -> Callable[..., Array]:
     plain, writes = partial(access, width, *options), access is _write
     fast: Any = jax.custom_batching.custom_vmap(

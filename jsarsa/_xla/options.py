@@ -1,20 +1,30 @@
-"""The options with which `train` compiles its programs for a CPU."""
+"""The options with which `train` compiles its programs."""
 
 from functools import cache
 from typing import Any
 
 import jax
 
-from jsarsa._xla.backend import WHOLE_LOOPS, on_cpu
+from jsarsa._xla.backend import WHOLE_LOOPS
 
-START = {"xla_backend_optimization_level": 1}
-"""For a program that runs once: compiling it well would cost more than it saves."""
+REPEATABLE = {"xla_gpu_deterministic_ops": True}
+"""A GPU then adds colliding changes in a fixed order, and picks no kernel by timing it."""
 
 
-def step_options(loop: Any, agent_state: Any, lanes: int) -> dict[str, Any]:
+def start_options(platform: str) -> dict[str, Any]:
+    """For a program that runs once: compiling it well would cost a CPU more than it saves."""
+    return {"xla_backend_optimization_level": 1} if platform == "cpu" else _accelerator(platform)
+
+
+def _accelerator(platform: str) -> dict[str, Any]:
+    # A branch that is too small for a graph of its own would be decided by the host.
+    return REPEATABLE | {"xla_gpu_graph_min_graph_size": 1} if platform == "gpu" else {}
+
+
+def step_options(platform: str, loop: Any, agent_state: Any, lanes: int) -> dict[str, Any]:
     """Return the options for a program that steps `lanes` runs of `loop` side by side."""
-    if not on_cpu():
-        return {}
+    if platform != "cpu":
+        return _accelerator(platform)
     skipped = [
         "cpu-parallel-task-assigner",  # The cores are already busy with other runs.
         "tree_reduction_rewriter",  # It cuts even a sum of 64 numbers into slow windows.

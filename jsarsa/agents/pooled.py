@@ -7,7 +7,9 @@ import jax
 from jax import Array
 
 from jsarsa._xla.backend import varies_by_type
+from jsarsa.agents.pooling import averages_steps, pooled_update
 from jsarsa.agents.wrapper import Wrapper
+from jsarsa.core.checks import check_count
 from jsarsa.core.module import static
 from jsarsa.core.pooling import pooling_over
 from jsarsa.core.spec import Spec
@@ -21,7 +23,7 @@ class PooledState(NamedTuple):
 
 
 class Pooled(Wrapper[PooledState]):
-    """Takes every mean and count of `inner` over a named axis too, so that its copies stay equal.
+    """Makes copies of `inner` along a named axis learn as one agent, from all their transitions.
 
     Use it inside `jax.shard_map(..., check_vma=False)`, or a `jax.vmap` with that `axis_name`.
     Each copy feeds it `num_envs` transitions, and all start from the first copy's key.
@@ -42,18 +44,19 @@ class Pooled(Wrapper[PooledState]):
         self._check_axis()
         first = jax.lax.all_gather(jax.random.key_data(key), self.axis_name)[0]
         key = jax.random.wrap_key_data(first, impl=jax.random.key_impl(key))
-        with pooling_over(self.axis_name):
-            return PooledState(self.inner.init(key, spec, num_envs))
+        if not averages_steps(self.inner):
+            num_envs = check_count("num_envs", num_envs) * jax.lax.axis_size(self.axis_name)
+        return PooledState(self.inner.init(key, spec, num_envs))
 
     def update(self, state: PooledState, transition: Transition) -> tuple[PooledState, UpdateInfo]:
         self._check_axis()
         with pooling_over(self.axis_name):
-            inner, info = self.inner.update(state.inner, transition)
+            inner, info = pooled_update(self.inner, state.inner, transition)
         return PooledState(inner), info
 
     def restart(self, state: PooledState) -> PooledState:
         self._check_axis()
-        with pooling_over(self.axis_name):
+        with pooling_over(self.axis_name if averages_steps(self.inner) else None):
             return super().restart(state)
 
     def _check_axis(self) -> None:

@@ -8,8 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.hints import after
+from jsarsa._xla.indexing import with_row
+from jsarsa._xla.looping import inner_scan
 from jsarsa.core.batching import each, select, when
 from jsarsa.core.module import PyTree
+from jsarsa.core.pooling import all_rows, own_rows
 from jsarsa.core.random import as_key, shuffled
 
 T = TypeVar("T")
@@ -29,12 +32,13 @@ class Rollout(NamedTuple):
     def extended(self, entry: PyTree, used: Array | None, last_read: Array) -> "Rollout":
         """Add a row, unless `used` is false. `last_read` is the step's last use of the weights."""
         row = self.filled
-        entry = select(used, entry, jax.tree.map(lambda rows: rows[row], self.entries))
-        entries = jax.tree.map(lambda rows, new: rows.at[row].set(new), self.entries, entry)
+        entries = with_row(self.entries, row, entry, used)
         # That read comes before any fit, or XLA would copy the weights to keep both versions.
         return Rollout(entries, after(last_read, select(used, row + 1, row)), self.key)
 
-    def fit_if_full(self, fit: Callable[[T, Array, Array], T], state: T) -> tuple[T, "Rollout"]:
+    def fit_if_full(
+        self, fit: Callable[[T, Array, Array], T], state: T, *, sparse: bool
+    ) -> tuple[T, "Rollout"]:
         """Apply `fit(state, rows, key)`, which must ignore the unmarked rows, and start again."""
         full = self.filled == self.length
 
@@ -42,7 +46,7 @@ class Rollout(NamedTuple):
             shuffle, key = jax.random.split(as_key(carry[1]))
             return fit(carry[0], full, shuffle), jnp.where(full, jax.random.key_data(key), carry[1])
 
-        state, key = when(full, apply, (state, self.key))
+        state, key = when(full, apply, (state, self.key), rewrites=not sparse)
         return state, Rollout(self.entries, jnp.where(full, 0, self.filled), key)
 
     def fit_so_far(self, fit: Callable[[T, Array, Array], T], state: T) -> T:
@@ -54,11 +58,12 @@ def in_minibatches(
     learn: Callable[..., T], state: T, columns: PyTree, key: Array, minibatches: int, epochs: int
 ) -> T:
     """Apply `learn(state, *minibatch)` to shuffled parts of `[rollout, num_envs]` columns."""
-    samples = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), columns)
+    samples = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), all_rows(columns, 1))
     size = len(jax.tree.leaves(samples)[0]) // minibatches
     orders = each(lambda one: shuffled(one, minibatches, size), jax.random.split(key, epochs))
 
     def step(state: T, chosen: Array) -> tuple[T, None]:
-        return learn(state, *jax.tree.map(lambda leaf: leaf[chosen], samples)), None
+        own = own_rows(chosen)
+        return learn(state, *jax.tree.map(lambda leaf: leaf[own], samples)), None
 
-    return jax.lax.scan(step, state, orders.reshape(-1, size))[0]
+    return inner_scan(step, state, orders.reshape(-1, size))[0]

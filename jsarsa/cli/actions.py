@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import jax
 import typer
 import xarray as xr
 from rich.console import Console
@@ -18,7 +17,8 @@ from jsarsa.cli.sources import override, read_source
 from jsarsa.cli.study import Study
 from jsarsa.cli.summary import summary
 from jsarsa.cli.text import printable, say
-from jsarsa.execution.cluster import wait_for_all
+from jsarsa.execution.cluster import join, wait_for_all
+from jsarsa.execution.placement import check_device
 from jsarsa.storage.files import replacing
 from jsarsa.storage.saving import load
 
@@ -33,9 +33,11 @@ def run(
     *,
     overwrite: bool,
     as_json: bool,
+    device: str | None,
     distributed: bool,
 ) -> None:
     _prepare(distributed)
+    device = check_device(device)
     settings, home = read_source(source), Path(source).parent
     for change in changes:
         override(settings, change)
@@ -50,19 +52,21 @@ def run(
         folder.begin(study.resolved, agents, stage)
         wait_for_all()
         try:
-            _finish(study, folder, as_json)
+            _finish(study, folder, as_json, device)
         except (ValueError, TypeError):
             if not folder.newest().results.exists():
                 folder.newest().abandon()
             raise
 
 
-def resume(path: Path, modules: list[str], *, as_json: bool, distributed: bool) -> None:
+def resume(
+    path: Path, modules: list[str], *, as_json: bool, device: str | None, distributed: bool
+) -> None:
     _prepare(distributed)
     folder = Folder(path)
     with folder.opened():
         wait_for_all()
-        _finish(_stored_study(folder.newest(), modules), folder, as_json)
+        _finish(_stored_study(folder.newest(), modules), folder, as_json, device)
 
 
 def report(path: Path, *, as_json: bool) -> None:
@@ -72,19 +76,21 @@ def report(path: Path, *, as_json: bool) -> None:
         _report(_stored_results(folder), folder, as_json)
 
 
-def evaluate(path: Path, episodes: int, modules: list[str], *, as_json: bool) -> None:
+def evaluate(
+    path: Path, episodes: int, modules: list[str], *, as_json: bool, device: str | None
+) -> None:
     _prepare(False)
     folder = Folder(path)
     with folder.opened():
         folder.check_finished()
         data = _stored_results(folder).drop_vars(["evaluation", "evaluation_cut"], errors="ignore")
-        played = play_stored(_stored_study(folder, modules), folder, episodes)
+        played = play_stored(_stored_study(folder, modules), folder, episodes, check_device(device))
         _print(data.assign(played), None, as_json)
 
 
 def _prepare(distributed: bool) -> None:
     if distributed:
-        jax.distributed.initialize()
+        join()
     cache.enable()
 
 
@@ -105,14 +111,14 @@ def _start_from(earlier: Folder, study: Study) -> tuple[bytes, int]:
     return earlier.agents.read_bytes(), earlier.stage + 1
 
 
-def _finish(study: Study, folder: Folder, as_json: bool) -> None:
+def _finish(study: Study, folder: Folder, as_json: bool, device: str | None) -> None:
     """Carry out the folder's newest study, which only then replaces any earlier one."""
     newest = folder.newest()
     if newest.results.exists():
         data = _stored_results(newest)
     else:
         try:
-            data = carry_out(study, newest)
+            data = carry_out(study, newest, check_device(device))
         except KeyboardInterrupt:
             say(f"stopped; continue with: jsarsa resume {folder.path}")
             raise
@@ -134,7 +140,8 @@ def _report(data: xr.Dataset, folder: Folder, as_json: bool) -> None:
     _print(data, grid, as_json)
     if not as_json:
         saved = f"Saved in {folder.path}, with {', '.join(figure.name for figure in figures)}."
-        Console().print(printable(saved), soft_wrap=True)
+        place = f"Trained on {data.attrs['device']}. " if "device" in data.attrs else ""
+        Console().print(printable(place + saved), soft_wrap=True)
 
 
 def _print(data: xr.Dataset, grid: Any, as_json: bool) -> None:

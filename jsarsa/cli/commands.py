@@ -38,6 +38,9 @@ Modules = Annotated[
 Distributed = Annotated[
     bool, typer.Option("--distributed", help="Join the other hosts of a SLURM job or TPU pod.")
 ]
+Device = Annotated[
+    str | None, typer.Option(help="cpu, gpu or tpu; by default, where the job is fastest.")
+]
 
 
 @app.command("list")
@@ -72,6 +75,7 @@ def run(
         bool, typer.Option("--overwrite", help="Replace the study in --out.")
     ] = False,
     as_json: AsJson = False,
+    device: Device = None,
     distributed: Distributed = False,
 ) -> None:
     """Train, store the results and report on them."""
@@ -83,16 +87,21 @@ def run(
         start,
         overwrite=overwrite,
         as_json=as_json,
+        device=device,
         distributed=distributed,
     )
 
 
 @app.command()
 def resume(
-    path: Stored, modules: Modules = None, as_json: AsJson = False, distributed: Distributed = False
+    path: Stored,
+    modules: Modules = None,
+    as_json: AsJson = False,
+    device: Device = None,
+    distributed: Distributed = False,
 ) -> None:
     """Finish a study from its last checkpoint."""
-    _actions().resume(path, modules or [], as_json=as_json, distributed=distributed)
+    _actions().resume(path, modules or [], as_json=as_json, device=device, distributed=distributed)
 
 
 @app.command()
@@ -107,9 +116,10 @@ def evaluate(
     episodes: Annotated[int, typer.Option(min=1, help="Greedy episodes for each run.")] = 100,
     modules: Modules = None,
     as_json: AsJson = False,
+    device: Device = None,
 ) -> None:
     """Play a finished study's agents greedily. Its stored results stay as they are."""
-    _actions().evaluate(path, episodes, modules or [], as_json=as_json)
+    _actions().evaluate(path, episodes, modules or [], as_json=as_json, device=device)
 
 
 def _refuse_unknown(words: list[str], context: typer.Context) -> None:

@@ -32,9 +32,10 @@ from jsarsa.training.train import train
 MAX_SOLVED_STATES = 100_000
 
 
-def carry_out(study: Study, folder: Folder) -> xr.Dataset:
+def carry_out(study: Study, folder: Folder, device: str | None) -> xr.Dataset:
     """Train whatever is left to train, evaluate, and return everything that a report needs."""
-    options, key = dict(study.options), _key(study, folder)
+    options: dict[str, Any] = {**study.options, "device": device}
+    key = _key(study, folder)
     if study.sweep is not None:
         if not _has_episodes(study):
             options["evaluate_episodes"] = None
@@ -49,21 +50,23 @@ def carry_out(study: Study, folder: Folder) -> xr.Dataset:
         if folder.writes:
             save(folder.agents, result.state, overwrite=True)
         data = result.dataset().assign(_exact_answers(result))
-        data = data.assign(_play(study, key, result.state, options["evaluate_episodes"]))
+        data = data.assign(_play(study, key, result.state, options["evaluate_episodes"], device))
     return data.assign_attrs(description=study.resolved["description"])
 
 
-def play_stored(study: Study, folder: Folder, episodes: int) -> dict[str, Any]:
+def play_stored(study: Study, folder: Folder, episodes: int, device: str | None) -> dict[str, Any]:
     """Return the evaluation of a finished study's agents, as variables of its dataset."""
     if not _has_episodes(study):
         raise ValueError("this task has no episodes to play; `jsarsa report` gives its reward rate")
     if study.sweep is None:
         agents = load(folder.agents, study.agent, study.env.spec)
-        return _play(study, _key(study, folder), agents, episodes)
+        return _play(study, _key(study, folder), agents, episodes, device)
     options, cuts = study.options, []  # type: ignore[var-annotated]
     lengths = tuple(map(options.get, ("steps", "episodes", "window", "max_steps")))
     sizes = options["runs"], options.get("num_envs"), lengths
-    plan = SweepPlan.of(study.agent, study.env, study.key, study.sweep, *sizes, folder.checkpoints)
+    plan = SweepPlan.of(
+        study.agent, study.env, study.key, study.sweep, *sizes, folder.checkpoints, device=device
+    )
 
     def played(index: int, job: Job) -> dict[str, np.ndarray]:
         file = part_file(folder.checkpoints, index)
@@ -83,13 +86,15 @@ def _key(study: Study, folder: Folder) -> jax.Array:
     return jax.random.fold_in(study.key, folder.stage) if folder.stage else study.key
 
 
-def _play(study: Study, key: jax.Array, agents: Any, episodes: int) -> dict[str, Any]:
+def _play(
+    study: Study, key: jax.Array, agents: Any, episodes: int, device: str | None
+) -> dict[str, Any]:
     if not _has_episodes(study):
         return {}
     num_envs = num_envs_of(agents) or study.options.get("num_envs")
     runs, loop = len(jax.tree.leaves(agents)[0]), make_loop(study.agent, study.env, num_envs)
     budget, cuts = Budget.of_steps(1, loop.num_envs), []  # type: ignore[var-annotated]
-    job = Job([loop], key, np.zeros(runs, np.int32), np.arange(runs), budget)
+    job = Job([loop], key, np.zeros(runs, np.int32), np.arange(runs), budget, device=device)
     columns = evaluation_columns(
         job, with_keys(jax.tree.map(to_numpy, agents), agents), episodes, cuts
     )

@@ -25,6 +25,11 @@ def times(a: Any, b: Any) -> Array:
     return jnp.where(product != _SMALLEST, product, 0)
 
 
+def in_full_precision() -> Any:
+    """Return a context for float32 matrix products. A GPU's keep 11 bits by default, a TPU's 8."""
+    return jax.default_matmul_precision("highest")
+
+
 def or_nan(sound: Any, value: Array) -> Array:
     """Return `value`, or NaN where it is not `sound`."""
     if sound is True:

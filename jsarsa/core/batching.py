@@ -9,6 +9,7 @@ from jax import Array
 
 from jsarsa._xla.branches import repeat_if
 from jsarsa._xla.hints import stored
+from jsarsa._xla.looping import inner_scan
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.module import PyTree
 from jsarsa.core.pooling import devices, on_any_device, sum_over_devices
@@ -93,11 +94,23 @@ def or_true(condition: Array | None, like: Array) -> Array:
     return jnp.ones(like.shape, bool) if condition is None else condition
 
 
-def when(condition: Array, change: Callable[[T], T], state: T) -> T:
-    """Apply `change` if `condition` holds in any run. It must leave the others as they are."""
-    return repeat_when(condition, range(1), lambda _, state: change(state), state)
+def when(condition: Array, change: Callable[[T], T], state: T, *, rewrites: bool) -> T:
+    """Apply `change` if `condition` holds in any run. It must leave the others as they are.
+
+    `rewrites` tells that it makes whole new arrays, and does not just write to parts of them.
+    """
+    return repeat_when(
+        condition, range(1), lambda _, state: change(state), state, rewrites=rewrites
+    )
 
 
-def repeat_when(condition: Array, indices: range, change: Callable[[Any, T], T], state: T) -> T:
+def repeat_when(
+    condition: Array, indices: range, change: Callable[[Any, T], T], state: T, *, rewrites: bool
+) -> T:
     """As `when`, with `change(index, state)` for each of `indices` in turn."""
-    return repeat_if(on_any_device(condition), indices, change, state)
+    return repeat_if(on_any_device(condition), indices, change, state, rewrites=rewrites)
+
+
+def backwards(body: Callable[..., Any], carry: Any, rows: PyTree) -> Any:
+    """Return what `body` makes of each row, going through them from the last as a `scan`."""
+    return inner_scan(body, carry, rows, heavy=False, reverse=True)[1]

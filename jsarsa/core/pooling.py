@@ -1,6 +1,6 @@
-"""Sums over the environments of several devices, for an agent inside `Pooled`.
+"""Sums over the environments of several devices, for an agent that learns from them all.
 
-Outside one, every function here returns its argument.
+Outside `pooling_over`, every function here returns its argument.
 """
 
 from collections.abc import Hashable, Iterator
@@ -18,7 +18,7 @@ _axis: ContextVar[Hashable | None] = ContextVar("axis", default=None)
 
 
 @contextmanager
-def pooling_over(axis: Hashable) -> Iterator[None]:
+def pooling_over(axis: Hashable | None) -> Iterator[None]:
     """Make the code that is traced inside take its batch to span the named `axis`."""
     token = _axis.set(axis)
     try:
@@ -39,13 +39,16 @@ def on_any_device(condition: Array) -> Array:
     return condition if devices() == 1 else sum_over_devices(condition.astype(jnp.int32)) > 0
 
 
-def all_rows(tree: T) -> T:
+def all_rows(tree: T, along: int = 0) -> T:
     """Join every device's rows."""
-    return tree if (axis := _axis.get()) is None else jax.lax.all_gather(tree, axis, tiled=True)
+    if (axis := _axis.get()) is None:
+        return tree
+    return jax.lax.all_gather(tree, axis, axis=along, tiled=True)
 
 
-def own_rows(array: Array) -> Array:
+def own_rows(tree: T) -> T:
     """Undo `all_rows`."""
     if (axis := _axis.get()) is None:
-        return array
-    return array.reshape(devices(), -1, *array.shape[1:])[jax.lax.axis_index(axis)]
+        return tree
+    index = jax.lax.axis_index(axis)
+    return jax.tree.map(lambda rows: rows.reshape(devices(), -1, *rows.shape[1:])[index], tree)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.looping import inner_scan
 from jsarsa.core.batching import select
 from jsarsa.core.spec import Discrete, Spec
 from jsarsa.envs.task import Task
@@ -70,10 +71,11 @@ class Blackjack(Task):
         player, shown = world
         cards, hit = self._deal(key, MOST_DRAWS), action == 1
         player = select(hit, player.add(cards[0]), player)
-        dealer, _ = jax.lax.scan(
+        dealer, _ = inner_scan(
             lambda hand, card: (select(hand.total < 17, hand.add(card), hand), None),
             Hand.of(shown),
             cards,
+            heavy=False,
         )
         bust = player.total > 21
         reward = jnp.where(hit, jnp.where(bust, -1, 0), jnp.sign(player.strength - dealer.strength))

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.looping import inner_scan
 from jsarsa._xla.trigonometry import cos, sin
 from jsarsa.core.fields import choice, number
 from jsarsa.core.module import Number
@@ -167,4 +168,4 @@ def _runge_kutta(rates: Any, start: Any, seconds: float) -> Any:
 
     # As a loop: unrolled, XLA would work the earlier stages out again for each later use.
     weights = jnp.array([[0.5, 1 / 6], [0.5, 1 / 3], [1, 1 / 3], [0, 1 / 6]], jnp.float32)
-    return jax.lax.scan(stage, (start, start), weights)[0][1]
+    return inner_scan(stage, (start, start), weights)[0][1]

@@ -15,12 +15,13 @@ PIECES_PER_CALL = 128
 LONGEST_PIECE = 2**30
 
 
-def segment_length(num_envs: int) -> int:
+def segment_length(num_envs: int, platform: str) -> int:
     """The batches that are tallied in plain float32 before they join the exact sums.
 
     Segments are counted from a window's start, so where a call stops never shows in a result.
+    An accelerator reports back after each, so there they are never short.
     """
-    return max(4, 256 // num_envs)
+    return max(4, 256 // num_envs) if platform == "cpu" else 256
 
 
 class Plan(NamedTuple):
@@ -92,9 +93,9 @@ class Budget:
         smallest = max(1, 128 // self.num_envs)
         return EpisodeRecorder(_capacity(int(quota[0]) + 1, smallest), self.num_envs, quota)
 
-    def plan(self, position: int, goal: int) -> Plan:
+    def plan(self, position: int, goal: int, segment: int) -> Plan:
         """Return a call from `position` to `goal`, or as far towards it as one call goes."""
-        segment, plan = segment_length(self.num_envs), Plan.empty()
+        plan = Plan.empty()
         window, pieces = int(np.searchsorted(self.ends, position, side="right")), 0
         while position < min(goal, self.batches) and pieces < PIECES_PER_CALL:
             left = int(self.ends[window]) - position

@@ -117,7 +117,8 @@ class Checkpoint:
             return found(resume=False).completed(like, *job.new_runs()).agent
 
         stored_agents = agents if finished else None
-        return Snapshot(job, runs, progress["position"], evaluations, finished, stored_agents)
+        position, device = progress["position"], progress.get("device", "an unrecorded device")
+        return Snapshot(job, runs, position, evaluations, finished, device, stored_agents)
 
     @property
     def due(self) -> bool:
@@ -149,6 +150,6 @@ class Checkpoint:
         }
         manifest |= {
             "job": self.identity._asdict(),
-            "progress": progress | {"evaluations": evaluations},
+            "progress": progress | {"evaluations": evaluations, "device": snapshot.device},
         }
         return Contents(manifest, arrays | {f"curves.{name}": x for name, x in curves.items()})

@@ -85,7 +85,8 @@ class _Driver:
         job, checkpoint, pace = self.job, self.checkpoint, _first_pace(self.job)
         while True:
             marks, began = self._marks(), time.monotonic()
-            plan = job.budget.plan(self.position, min([self.position + pace, *marks]))
+            goal = min([self.position + pace, *marks])
+            plan = job.budget.plan(self.position, goal, job.blueprint.segment)
             batches, error = self.runner.advance(plan, began + 2 * ROUND_SECONDS + 0.01)
             self.position += batches
             _raise_faults(job, self.runner)
@@ -103,7 +104,8 @@ class _Driver:
             if not (finished or due or called or leaving):
                 continue
             runs = self.runner.read(lambda run: run)
-            snapshot = Snapshot(job, runs, self.position, self.evaluations, finished)
+            device = str(job.blueprint.placement)
+            snapshot = Snapshot(job, runs, self.position, self.evaluations, finished, device)
             stop = finished
             if called and not leaving:
                 stop, error = _call(called, snapshot, stop)

@@ -23,7 +23,8 @@ from jsarsa.core.module import Module, static
 from jsarsa.core.random import Stream
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import TimeStep
-from jsarsa.execution.budget import Plan, segment_length
+from jsarsa.execution.budget import Plan
+from jsarsa.execution.compiling import Blueprint
 from jsarsa.execution.layout import cores
 from jsarsa.execution.packing import Packing, as_bytes
 from jsarsa.execution.programs import Run, start_run
@@ -152,7 +153,9 @@ def _packed_step(
 
         # Always true, but XLA makes one kernel only of a loop.
         once = after(data, jnp.int32(1)) == 1
-        return when(once, advance, (carry, carried.unpack(carry)[-1].action.ravel()))
+        return when(
+            once, advance, (carry, carried.unpack(carry)[-1].action.ravel()), rewrites=False
+        )
 
     return jax.jit(step, donate_argnums=1, compiler_options=dict(options))
 
@@ -174,25 +177,24 @@ class HostRunner(Runner):
 
     def __init__(
         self,
-        loop: HostLoop,
-        stacked: StackedLoops,
-        recorder: Recorder,
-        key: Array,
-        shapes: Run,
+        job: Blueprint,
         setting: np.ndarray,
         seed: np.ndarray,
         *,
         agents: Any = None,
         saved: Run | None = None,
     ) -> None:
-        self.env, self.shape = loop.env, (len(seed), loop.num_envs)
-        self.fixed = jax.device_put(((stacked, recorder), setting.astype(np.int32)))
+        loop, stacked, recorder, key, shapes, placement = job
+        self.env, self.shape, self.segment = loop.env, (len(seed), loop.num_envs), job.segment
+        fixed = (stacked, recorder), setting.astype(np.int32)
+        self.fixed = jax.device_put(fixed, placement.own_device)
         if saved is None:
             keys = jnp.broadcast_to(key, (len(seed), *key.shape))
             saved = _for_runs(_start, *self.fixed, keys, seed.astype(np.uint32), agents)
         else:
             saved = with_keys(saved, shapes)
-        options = frozenset(known(step_options(loop, saved.loop.agent, len(seed))).items())
+        wanted = step_options(placement.platform, loop, saved.loop.agent, len(seed))
+        options = frozenset(known(wanted).items())
         seeds = np.asarray(_for_runs(_seeds, *self.fixed, saved)).ravel().tolist()
         with ExitStack() as opened:
             self.copies = opened.enter_context(closing(self.env.open(len(seeds))))
@@ -206,7 +208,7 @@ class HostRunner(Runner):
             opened.pop_all()
 
     def advance(self, plan: Plan, deadline: float) -> Advance:
-        segment, done = segment_length(self.shape[1]), 0
+        segment, done = self.segment, 0
         for piece in range(plan.pieces):
             left, room = int(plan.batches[piece]), segment - int(plan.offset[piece])
             while left:

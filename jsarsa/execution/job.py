@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -14,15 +14,17 @@ from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.environment import require_compiled
 from jsarsa.core.host_environment import HostEnvironment
 from jsarsa.execution.budget import Budget
-from jsarsa.execution.cluster import ClusterRunner
+from jsarsa.execution.cluster import ClusterRunner, SpanningRunner
+from jsarsa.execution.compiling import Blueprint, run_shapes
 from jsarsa.execution.host import HostLoop, HostRunner
 from jsarsa.execution.layout import bytes_of
 from jsarsa.execution.measuring import Measuring
 from jsarsa.execution.memory import COPIES, check_fits
 from jsarsa.execution.metrics import Metrics, check_names, logged_numbers, traced_metrics
+from jsarsa.execution.placement import Device, place
 from jsarsa.execution.programs import Run, start_loop
 from jsarsa.execution.recorders import Recorder
-from jsarsa.execution.runner import CompiledRunner, Runner, run_shapes
+from jsarsa.execution.runner import CompiledRunner, Runner
 from jsarsa.execution.stacking import StackedLoops, stack_loops
 from jsarsa.loops.evaluate import episode_allowance
 from jsarsa.loops.loop import Loop
@@ -73,6 +75,7 @@ class Job:
     continued: Any = None
     remainders: bool = False
     metrics: Metrics | None = None
+    device: Device = None
     stacked: StackedLoops = None  # type: ignore[assignment]
     recorder: Recorder = None  # type: ignore[assignment]
     shapes: Run = None  # type: ignore[assignment]
@@ -111,6 +114,13 @@ class Job:
         num_envs = getattr(loop.agent, "trained_envs", loop.num_envs)
         return list(trials(agent, loop.env, num_envs))
 
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        placement = place(self.loops[0], self.shapes.loop, len(self.seed), self.device)
+        return Blueprint(
+            self.loops[0], self.stacked, self.recorder, self.key, self.shapes, placement
+        )
+
     def with_runs(self, runs: int) -> "Job":
         """Return the job with so many runs of its first setting, if they fit in memory."""
         check_runs_fit(runs, self.shapes)
@@ -132,14 +142,15 @@ class Job:
             check_runs_fit(len(self.seed), self.shapes)
         if saved is None and self.continued is not None:
             saved = Run(self.continued, recorder.empty(len(self.seed)))
-        kind = HostRunner if self.on_host else CompiledRunner
-        make = partial(kind, self.loops[0], self.stacked, recorder, self.key, self.shapes)
-        per_run = {
+        make = partial(HostRunner if self.on_host else CompiledRunner, self.blueprint)
+        per_run: dict[str, Any] = {
             "setting": self.setting,
             "seed": self.seed,
             "agents": self.agents,
             "saved": saved,
         }
+        if self.blueprint.placement.spans_processes:
+            return SpanningRunner(self.blueprint, **per_run)
         return make(**per_run) if jax.process_count() == 1 else ClusterRunner(make, **per_run)
 
 

@@ -79,7 +79,10 @@ class Measuring(Recorder):
             # Where no episode ends, this writes to a place that its end will write to again.
             places = self.base.slots(tally.base)
             curves = when(
-                step.ended, lambda x: self._written(x, places, sums.total, agent, state), curves
+                step.ended,
+                lambda x: self._written(x, places, sums.total, agent, state),
+                curves,
+                rewrites=False,
             )
             sums = sums.cleared(step.ended[:, None])
         return MeasuredLog(self.base.record(tally.base, step, agent, state), sums, curves)
@@ -104,7 +107,10 @@ class Measuring(Recorder):
         means = sums[:, 1:] / jnp.maximum(sums[:, :1], 1)
         rows = dict(zip(self.numbers, means.T, strict=True))
         rows |= {metric.name: metric(agent, state)[None] for metric in self.metrics}
-        return {name: curves[name].at[places].set(row) for name, row in rows.items()}
+        return {
+            name: curves[name].at[places].set(row, unique_indices=True)
+            for name, row in rows.items()
+        }
 
     def curves(self, logs: MeasuredLog, points: int) -> dict[str, np.ndarray]:
         found = self.base.curves(logs.base, points)

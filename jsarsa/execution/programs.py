@@ -10,12 +10,17 @@ from jax import Array
 
 from jsarsa._xla.branches import in_any_run
 from jsarsa._xla.hints import stored
+from jsarsa._xla.options import REPEATABLE
 from jsarsa.core.batching import add_axis, drop_axis, each
+from jsarsa.core.pooling import all_rows, own_rows, pooling_over
 from jsarsa.core.random import as_key, key_words
-from jsarsa.execution.budget import Plan, segment_length
+from jsarsa.execution.budget import Plan
+from jsarsa.execution.layout import ENVS, RUNS
 from jsarsa.execution.recorders import Recorder
+from jsarsa.execution.shares import Shares
 from jsarsa.execution.stacking import StackedLoops
 from jsarsa.loops.folding import fold
+from jsarsa.loops.logs import StepLog
 from jsarsa.loops.loop import LoopState
 from jsarsa.values.linear_state import with_remainders
 
@@ -45,24 +50,42 @@ def start_run(loops: StackedLoops, recorder: Recorder, *arguments: Any) -> Run:
     return Run(start_loop(loops, *arguments), recorder.init())
 
 
+class Stepping(NamedTuple):
+    """What is static in a program that advances runs. `shares` is None where each is whole."""
+
+    mesh: Any
+    segment: int
+    lookahead: int
+    shares: Shares | None
+
+
 def advance_run(
-    loops: StackedLoops, recorder: Recorder, plan: Plan, setting: Array, run: Run, *, lookahead: int
+    loops: StackedLoops, recorder: Recorder, plan: Plan, setting: Array, run: Run, *, how: Stepping
 ) -> Run:
-    loop = loops.at(setting)
-    length = segment_length(loop.num_envs)
+    loop, length = loops.at(setting), how.segment
+
+    def record(tally: Any, step: StepLog, state: Any) -> Any:
+        step = all_rows(step)
+        with pooling_over(None):
+            return recorder.record(tally, step, loop.agent, state)
+
+    def steps(state: LoopState, tally: Any, size: Array) -> tuple[LoopState, Any]:
+        own = loop if how.shares is None else loop.replace(num_envs=how.shares.num_envs)
+        with pooling_over(None if how.shares is None else ENVS):
+            return fold(
+                own,
+                state,
+                tally,
+                size,
+                record=record,
+                active=lambda tally: own_rows(recorder.active(tally)),
+                lookahead=min(how.lookahead, length),
+            )
 
     def segment(closes: Array, carry: tuple[Run, Array, Array]) -> tuple[Run, Array, Array]:
         (state, log), left, room = carry
         size = jnp.minimum(left, room)
-        state, tally = fold(
-            loop,
-            state,
-            recorder.begin(log),
-            size,
-            record=lambda tally, step, state: recorder.record(tally, step, loop.agent, state),
-            active=recorder.active,
-            lookahead=min(lookahead, length),
-        )
+        state, tally = steps(state, recorder.begin(log), size)
         log = recorder.end(log, tally, size * loop.num_envs, (size == room) | closes)
         return Run(state, log), left - size, jnp.int32(length)
 
@@ -78,14 +101,22 @@ def advance_run(
     return jax.lax.fori_loop(jnp.int32(0), plan.pieces, piece, run)
 
 
-def _on_each_device(function: Callable[..., Run], shared: Any, runs: Any, mesh: Any) -> Run:
-    """Apply `function(shared, runs)` to `[blocks, lanes]` runs, with blocks spread over `mesh`."""
+def partitions(run: Run, shares: Shares | None) -> Run:
+    """Return how each leaf of `[blocks, lanes]` runs lies on a mesh."""
+    spread = jax.tree.map(lambda _: jax.P(RUNS), run)
+    return spread if shares is None else spread._replace(loop=shares.partitions(run.loop))
+
+
+def _on_each_device(function: Callable[..., Run], mesh: Any, taken: Any, given: Any) -> Any:
+    """Return `function(shared, runs)`, for runs that lie on `mesh` as `taken` and `given` say."""
     if mesh is None:
-        return function(shared, runs)
-    everywhere, spread = jax.P(), jax.P("runs")
-    return jax.shard_map(
-        function, mesh=mesh, in_specs=(everywhere, spread), out_specs=spread, check_vma=False
-    )(shared, runs)
+        return function
+    specs = {"in_specs": (jax.P(), taken), "out_specs": given}
+    return jax.shard_map(function, mesh=mesh, **specs, check_vma=False)
+
+
+def _as(structure: Any, state: Any) -> Any:
+    return structure.unflatten(jax.tree.leaves(state))
 
 
 @partial(jax.jit, static_argnames="mesh")
@@ -95,22 +126,29 @@ def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
         started = each(partial(start_run, *shared), *flat)
         return jax.tree.map(lambda leaf: leaf.reshape(runs[0].shape + leaf.shape[1:]), started)
 
-    return _on_each_device(start, shared, runs, mesh)
+    return _on_each_device(start, mesh, jax.P(RUNS), jax.P(RUNS))(shared, runs)
 
 
-@partial(jax.jit, static_argnames=("mesh", "lookahead"), donate_argnames="runs")
-def advance_group(shared: Any, setting: Array, runs: Run, mesh: Any, lookahead: int) -> Run:
+@partial(jax.jit, static_argnames="how", donate_argnames="runs")
+def advance_group(shared: Any, setting: Array, runs: Run, how: Stepping) -> Run:
     """A block's lanes are vectorized, and blocks take turns."""
+    whole, spread = jax.tree.structure(runs.loop), partitions(runs, how.shares)
+    own = whole if how.shares is None else how.shares.structure
 
     def advance(shared: Any, runs: Any) -> Run:
         def block(lanes: Any) -> Run:
-            return each(partial(advance_run, *shared, lookahead=lookahead), *lanes)
+            setting, (state, log) = lanes
+            start = Run(_as(own, state), log)
+            state, log = each(partial(advance_run, *shared, how=how), setting, start)
+            return Run(_as(whole, state), log)
 
         return add_axis(block(drop_axis(runs))) if len(runs[0]) == 1 else jax.lax.map(block, runs)
 
-    return _on_each_device(advance, shared, (setting, runs), mesh)
+    return _on_each_device(advance, how.mesh, (jax.P(RUNS), spread), spread)(
+        shared, (setting, runs)
+    )
 
 
-@jax.jit
+@partial(jax.jit, compiler_options=REPEATABLE)
 def restart_agents(loops: StackedLoops, setting: Array, states: Any) -> Any:
     return each(lambda one, state: loops.at(one).agent.restart(state), setting, states)

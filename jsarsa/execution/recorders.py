@@ -229,7 +229,9 @@ class EpisodeRecorder(Recorder):
         # Written in every step: the last write to a slot is the one that ends its episode.
         so_far = jnp.stack([step.returns, step.lengths], axis=1)
         return tally._replace(
-            episodes=put("set", tally.episodes, self.slots(tally), so_far, unread=True),
+            episodes=put(
+                "set", tally.episodes, self.slots(tally), so_far, distinct=True, unread=True
+            ),
             finished=tally.finished + step.ended.astype(jnp.int32),
             squared_error=tally.squared_error + step.td_error**2,
         )

@@ -1,26 +1,22 @@
 """Advancing many runs of a compiled environment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jsarsa._xla.backend import jit_is_off, on_cpu
-from jsarsa._xla.options import START, compiled, step_options
+from jsarsa._xla.backend import free_bytes
 from jsarsa.core.arrays import to_numpy, with_keys
 from jsarsa.core.module import PyTree
 from jsarsa.execution.budget import Plan
-from jsarsa.execution.layout import choose_layout
+from jsarsa.execution.compiling import Blueprint, Compiler, debugging
+from jsarsa.execution.layout import Layout, bytes_of, choose_layout, fitted
 from jsarsa.execution.memory import check_fits
-from jsarsa.execution.placement import named_devices
-from jsarsa.execution.programs import Run, advance_group, start_group, start_run
-from jsarsa.execution.recorders import Recorder
+from jsarsa.execution.programs import Run
 from jsarsa.execution.signals import Interrupted, interruptible
-from jsarsa.execution.stacking import StackedLoops
 
 
 class Advance(NamedTuple):
@@ -45,104 +41,84 @@ class Runner(ABC):
     def close(self) -> None: ...
 
 
-def run_shapes(loops: StackedLoops, recorder: Recorder, key: jax.Array) -> Run:
-    """Return the shapes of one run, without making it."""
-    with jax.disable_jit(False):
-        return start_run.eval_shape(loops, recorder, key, np.int32(0), np.uint32(0), None)
+def layout_for(job: Blueprint, runs: int, agent: Any) -> Layout:
+    """Lay out runs that start from states like `agent`, so that they fit their devices."""
+    layout = choose_layout(runs, job.loop, job.shapes, job.placement)
+    if job.placement.platform == "cpu" or (free := _least_free(job)) is None:
+        return layout
+
+    def needed(layout: Layout) -> int:
+        compiler = Compiler(job, layout)
+        try:
+            return max(compiler.start(agent)().size, compiler.step()().size)
+        except jax.errors.JaxRuntimeError as error:  # A TPU refuses to compile what it cannot hold.
+            if "RESOURCE_EXHAUSTED" not in str(error) or layout.lanes == 1:
+                raise
+            return free + 1
+
+    return fitted(layout, bytes_of(job.shapes), free, needed)
 
 
-@lru_cache(maxsize=64)
-def _executables(*program: Any) -> list[Any]:
-    """A place for a program's executable. JAX caches it too, but takes milliseconds to find it."""
-    return []
+def _least_free(job: Blueprint) -> int | None:
+    own = [one for one in job.placement.devices if one.process_index == jax.process_index()]
+    return min((size for size in map(free_bytes, own) if size is not None), default=None)
 
 
 class CompiledRunner(Runner):
-    """Run i follows `stacked.at(setting[i])`, which is like `loop`, on the stream `seed[i]`.
+    """Run i follows the job's loop numbered `setting[i]`, on the stream `seed[i]`.
 
     It starts from `saved`, which is whole runs, or else from `agents`, or else from nothing.
     """
 
     def __init__(
         self,
-        loop: Any,
-        stacked: StackedLoops,
-        recorder: Recorder,
-        key: jax.Array,
-        shapes: Run,
+        job: Blueprint,
         setting: np.ndarray,
         seed: np.ndarray,
         *,
         agents: Any = None,
         saved: Run | None = None,
     ) -> None:
-        self.size, self.devices = len(seed), named_devices()
-        # JAX's debugging modes belong to this thread, and need its own `jit` to dispatch.
-        self.debugging = jit_is_off() or jax.debug_nans.value
-        self.layout = choose_layout(self.size, loop, shapes)
-        self.shared = jax.device_put((stacked, recorder), self._place(jax.P()))
+        self.size, self.debugging = len(seed), debugging()
+        agent = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), agents)
+        self.layout = layout_for(job, self.size, agent)
+        self.compiler = compiler = Compiler(job, self.layout)
         self.pool = ThreadPoolExecutor(max(2, self.layout.threads))
-        self.setting, mesh = self._split(setting.astype(np.int32)), self.layout.mesh
-        if saved is None:
-            seeds, learned = self._split(seed.astype(np.uint32)), self._split(agents)
-            inputs = list(zip(self.setting, seeds, learned, strict=True))
-            shared = (*self.shared, jax.device_put(key, self._place(jax.P())))
-            start = self._compiling(start_group, START, shared, inputs[0], mesh=mesh)
-        blank = jax.tree.map(self._group_shape, shapes)
-        self.program = self._compiling(
-            advance_group,
-            step_options(loop, shapes.loop.agent, self.layout.lanes),
-            (*self.shared, Plan.empty()),
-            self.setting[0],
-            blank,
-            mesh=mesh,
-            lookahead=self.layout.lookahead,
-        )
-        if saved is None:
-            self.groups = [start.result()(shared, runs) for runs in inputs]
+        start = self.pool.submit(compiler.start(agent)) if saved is None else None
+        self.program = self.pool.submit(self._checked, compiler.step())
+        self.shared = self.put((job.stacked, job.recorder), compiler.everywhere)
+        self.setting = [self.put(x, compiler.by_run) for x in self._split(setting.astype(np.int32))]
+        if start is None:
+            groups = self._split(with_keys(saved, job.shapes))
         else:
-            self.groups = self._split(with_keys(saved, shapes))
+            shared = (*self.shared, self.put(job.key, compiler.everywhere))
+            inputs = self._split((setting.astype(np.int32), seed.astype(np.uint32), agents))
+            groups = (start.result().call(shared, self.put(x, compiler.by_run)) for x in inputs)
+        self.groups = list(map(self._between_calls, groups))
 
-    def _compiling(
-        self, program: Any, options: dict[str, Any], *arguments: Any, **statics: Any
-    ) -> Future[Any]:
-        """Trace here, where the caller's JAX contexts hold, but compile on another thread."""
-        if self.debugging:
-            return self.pool.submit(partial, program, **statics)
-        traced = program.trace(*arguments, **statics)
-        kept = _executables(traced.jaxpr, frozenset(options.items()), *self.devices)
-        lowered = None if kept else traced.lower()
+    def put(self, tree: PyTree, shardings: Any) -> PyTree:
+        return jax.device_put(tree, shardings)
 
-        on_host = on_cpu()
+    def fetched(self, leaf: Any) -> np.ndarray:
+        return to_numpy(leaf)
 
-        def build() -> Any:
-            if lowered is not None:
-                made = compiled(lowered, options)
-                kept.append((made, getattr(made.memory_analysis(), "temp_size_in_bytes", 0)))
-            executable, scratch = kept[0]
+    def _checked(self, build: Callable[[], Any]) -> Any:
+        program = build()
+        if self.compiler.platform == "cpu":
             advice = "use fewer environments or a smaller model"
-            check_fits("the steps of these runs", scratch * self.layout.threads * on_host, advice)
-            return executable
+            check_fits("the steps of these runs", program.scratch * self.layout.threads, advice)
+        return program.call
 
-        return self.pool.submit(build)
-
-    def _place(self, partition: Any) -> Any:
-        if self.layout.mesh is not None:
-            return jax.NamedSharding(self.layout.mesh, partition)
-        return jax.sharding.SingleDeviceSharding(self.devices[0]) if self.devices else None
-
-    def _group_shape(self, leaf: Any) -> Any:
-        shape = (self.layout.blocks, self.layout.lanes, *leaf.shape)
-        return jax.ShapeDtypeStruct(shape, leaf.dtype, sharding=self._place(jax.P("runs")))
-
-    def _split(self, tree: PyTree) -> list[PyTree]:
+    def _split(self, tree: PyTree) -> Iterator[PyTree]:
         """Cut runs into groups, filling the last with copies of the last run."""
         order = np.minimum(np.arange(np.prod(self.layout[:3])), self.size - 1)
-        place = self._place(jax.P("runs"))
-        return [
-            jax.device_put(jax.tree.map(lambda leaf, at=at: leaf[at], tree), place)
-            for at in order.reshape(self.layout[:3])
-        ]
+        for at in order.reshape(self.layout[:3]):
+            yield jax.tree.map(lambda leaf, at=at: leaf[at], tree)
+
+    def _between_calls(self, runs: Run) -> Run:
+        return (
+            self.put(runs, self.compiler.of_runs) if self.layout.resident else jax.device_get(runs)
+        )
 
     def advance(self, plan: Plan, deadline: float) -> Advance:
         try:
@@ -152,20 +128,25 @@ class CompiledRunner(Runner):
             return Advance(0, signal)
 
         if self.debugging:  # The program may then run outside `jit`, and index the plan.
-            shared = jax.device_put(shared)
+            shared = self.put(shared, self.compiler.everywhere)
 
         def advance(setting: Any, runs: Run) -> Run:
+            if not self.layout.resident:
+                return jax.device_get(
+                    program(shared, setting, self.put(runs, self.compiler.of_runs))
+                )
             runs = program(shared, setting, runs)
             runs.log.diverged.block_until_ready()
             return runs
 
-        each: Any = map if self.debugging else self.pool.map
+        # Calls that overlapped on an accelerator would each need their own scratch.
+        each: Any = map if self.debugging or self.compiler.platform != "cpu" else self.pool.map
         self.groups = list(each(advance, self.setting, self.groups))
         return Advance(plan.length)
 
     def read(self, select: Callable[[Run], Any]) -> Any:
         def join(*groups: Any) -> np.ndarray:
-            joined = np.concatenate([to_numpy(group) for group in groups])
+            joined = np.concatenate([self.fetched(group) for group in groups])
             return joined.reshape(len(joined) * self.layout.lanes, *joined.shape[2:])[: self.size]
 
         return jax.tree.map(join, *map(select, self.groups))

@@ -30,7 +30,8 @@ class Evaluation(NamedTuple):
 class Snapshot:
     """A job's runs after `position` batches, as NumPy arrays with a leading axis of runs.
 
-    `stored_agents` gives the agents that a finished job's checkpoint holds.
+    `device` names where they last ran. `stored_agents` gives the agents that a finished job's
+    checkpoint holds.
     """
 
     job: Job
@@ -38,6 +39,7 @@ class Snapshot:
     position: int
     evaluations: dict[int, Evaluation]
     finished: bool
+    device: str
     stored_agents: Callable[[], Any] | None = None
 
     @cached_property
@@ -71,7 +73,8 @@ class Snapshot:
         for first in range(0, runs, width):
             rows = np.minimum(np.arange(first, first + width), runs - 1)
             part = jax.tree.map(lambda leaf, rows=rows: leaf[rows], states)
-            part = restart_agents(self.job.stacked, setting[rows], part)
+            with jax.default_device(self.job.blueprint.placement.own_device):
+                part = restart_agents(self.job.stacked, setting[rows], part)
             for whole, leaf in zip(*map(jax.tree.leaves, (finished, part)), strict=True):
                 whole[rows] = to_numpy(leaf)
         return with_keys(finished, like)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.branches import in_any_run
+from jsarsa._xla.looping import BLOCK
 from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.agents.states import is_state, runs_in, spec_of
@@ -23,7 +24,6 @@ from jsarsa.loops.loop import LimitedLoop, LoopState
 
 EVALUATION_STREAM = 0xE7A1
 """Folded into the key, so that the one that was trained with does not replay the training."""
-_STEPS_BETWEEN_LOOKS = 16
 
 
 class _Scores(NamedTuple):
@@ -100,14 +100,13 @@ def _play(loop: LimitedLoop, learned: Any, key: Array) -> tuple[Array, Array]:
         return select(step.ended, now, scores)
 
     def some_steps(carry: tuple[LoopState, _Scores]) -> tuple[LoopState, _Scores]:
-        steps = _STEPS_BETWEEN_LOOKS
         return fold(
             loop,
             *carry,
-            jnp.int32(steps),
+            jnp.int32(BLOCK),
             record=record,
             active=lambda x: x.playing,
-            lookahead=steps,
+            lookahead=BLOCK,
         )
 
     def one_run(learned: Any) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.looping import in_stretches, steps_at_once
 from jsarsa.loops.logs import StepLog
 from jsarsa.loops.loop import Draws, Loop, LoopState, take_step
 
@@ -26,27 +27,28 @@ def fold(
     """Take a traced number of batches, folding their logs into `tally` as they come.
 
     `record` also gets the agent's state after each step. An environment waits, unchanged, while
-    `active(tally)` is false for it; it must then stay so. `lookahead` steps are drawn at a time,
-    which changes the speed and nothing else.
+    `active(tally)` is false for it; it must then stay so. A CPU draws `lookahead` steps at a
+    time, which changes the speed and nothing else.
     """
 
-    def stretch(carry: tuple[LoopState, T, Array]) -> tuple[LoopState, T, Array]:
-        state, tally, left = carry
-        draws, size = Draws.ahead(state.stream, lookahead), jnp.minimum(left, lookahead)
-
-        def advance(index: Array, carry: Any) -> Any:
-            state, tally, taken = carry
-            now, valid = jax.tree.map(lambda words: _row(words, index), draws), active(tally)
-            state, log = take_step(loop, state, now, valid)
-            taken = None if valid is None else taken + valid.astype(jnp.int32)
-            return state, record(tally, log, state.agent), taken
-
+    def begin(carry: tuple[LoopState, T], most: int) -> tuple[Draws, Any]:
+        state, tally = carry
         taken = None if active(tally) is None else jnp.zeros(loop.num_envs, jnp.int32)
-        state, tally, taken = jax.lax.fori_loop(jnp.int32(0), size, advance, (state, tally, taken))
-        stream = state.stream.advance(size if taken is None else taken)
-        return state._replace(stream=stream), tally, left - size
+        return Draws.ahead(state.stream, most), (state, tally, taken)
 
-    return jax.lax.while_loop(lambda carry: carry[2] > 0, stretch, (state, tally, batches))[:2]
+    def advance(draws: Draws, index: Array, carry: Any) -> Any:
+        state, tally, taken = carry
+        now, valid = jax.tree.map(lambda words: _row(words, index), draws), active(tally)
+        state, log = take_step(loop, state, now, valid)
+        taken = None if valid is None else taken + valid.astype(jnp.int32)
+        return state, record(tally, log, state.agent), taken
+
+    def end(carry: Any, size: Array) -> tuple[LoopState, T]:
+        state, tally, taken = carry
+        return state._replace(stream=state.stream.advance(size if taken is None else taken)), tally
+
+    shape = {"longest": lookahead, "unroll": steps_at_once(loop.agent.sparse)}
+    return in_stretches(batches, begin, advance, end, (state, tally), **shape)
 
 
 def _row(array: Array, index: Array) -> Array:

@@ -41,4 +41,4 @@ class Foresight(NamedTuple):
         def renewed(values: PyTree) -> PyTree:
             return select(self.stale, here.valued(agent, state).values, values)
 
-        return here._replace(values=skipped_unless(self.stale, renewed, self.values))
+        return here._replace(values=skipped_unless(self.stale, renewed, self.values, cheap=False))

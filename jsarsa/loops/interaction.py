@@ -11,6 +11,7 @@ from jax import Array
 from jsarsa._xla.branches import skipped_unless
 from jsarsa.agents.base import Agent
 from jsarsa.agents.inputs import Valued
+from jsarsa.agents.pooling import pooled_update
 from jsarsa.agents.shortcuts import takes_values, values_for
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import Sum
@@ -134,7 +135,9 @@ def choose(
     def redraw(kept: Choice) -> Choice:
         return select(episode.fresh, act(agent, state, words, here), kept)
 
-    return skipped_unless(episode.fresh, redraw, kept) if here.values is None else redraw(kept)
+    if here.values is not None:
+        return redraw(kept)
+    return skipped_unless(episode.fresh, redraw, kept, cheap=agent.sparse)
 
 
 class Move(NamedTuple):
@@ -176,7 +179,7 @@ def learn_from(
         valid=valid,
         probability=probability,
     )
-    state, info = agent.update(state, transition)
+    state, info = pooled_update(agent, state, transition)
     ended = outcome.terminated | outcome.truncated
     reward_sum, length = episode.reward_sum.add(outcome.reward), episode.length.add(1)
     following = episode.at(there)._replace(

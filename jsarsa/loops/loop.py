@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.looping import scan, steps_at_once
 from jsarsa.agents.base import Agent
 from jsarsa.agents.states import check_any_agent
 from jsarsa.core.batching import both, each, select
@@ -124,7 +125,8 @@ class Loop(Module):
             return state, log if observations else log.without_observations()
 
         def stretch(state: LoopState, _: None) -> tuple[LoopState, StepLog]:
-            state, log = jax.lax.scan(advance, state, Draws.ahead(state.stream, size))
+            draws, unroll = Draws.ahead(state.stream, size), steps_at_once(self.agent.sparse)
+            state, log = scan(advance, state, draws, unroll=unroll)
             return state._replace(stream=state.stream.advance(size)), log
 
         if state.foresight is not None:  # The caller may have changed the weights.

@@ -13,7 +13,7 @@ from jsarsa.execution.checkpoints import Checkpoint
 from jsarsa.execution.driver import execute
 from jsarsa.execution.job import Job
 from jsarsa.execution.metrics import Metrics
-from jsarsa.execution.placement import outside_any_mesh
+from jsarsa.execution.placement import Device, check_device, outside_any_mesh
 from jsarsa.execution.snapshot import warn_of_failures
 from jsarsa.studies.points import Settings
 from jsarsa.studies.sweep_plan import SweepPlan, part_file
@@ -42,6 +42,7 @@ def sweep(
     evaluate_episodes: int | None = None,
     checkpoint: str | PathLike[str] | None = None,
     checkpoint_seconds: float = 60.0,
+    device: Device = None,
     progress: bool = True,
 ) -> "xarray.Dataset":
     """Train `runs` agents at each setting. Run i has the same random stream in all of them.
@@ -58,7 +59,8 @@ def sweep(
 
     Returns:
         The curves and metrics of `Result`, and `diverged` and `cut`. The axes are those of the
-        grid, or `point`; then `run`; then `episode` or `step`.
+        grid, or `point`; then `run`; then `episode` or `step`. The attribute `device` says where
+        it ran.
 
     Examples:
         >>> grid = {"q.step_size": [0.1, 0.5]}
@@ -72,7 +74,8 @@ def sweep(
     if evaluate_episodes is not None:
         check_count("evaluate_episodes", evaluate_episodes)
     lengths = steps, episodes, window, max_steps
-    plan = SweepPlan.of(agent, env, key, settings, runs, num_envs, lengths, checkpoint, metrics)
+    sizes, device = (runs, num_envs, lengths), check_device(device)
+    plan = SweepPlan.of(agent, env, key, settings, *sizes, checkpoint, metrics, device)
     with progress_bar(progress) as show:
 
         def trained(index: int, job: Job) -> dict[str, np.ndarray]:
@@ -83,13 +86,15 @@ def sweep(
             )
             report = None if show is None else lambda done: show((index + done) / len(plan.parts))
             snapshot = execute(job, (), file, report)
+            used.add(snapshot.device)
             columns = snapshot.curves | {"diverged": snapshot.diverged, "cut": snapshot.cut}
             if evaluate_episodes is None:
                 return columns
             return columns | evaluation_columns(job, snapshot.agents, evaluate_episodes, cuts)
 
         cuts: list[np.ndarray] = []
-        data = plan.gathered(trained)
+        used: set[str] = set()
+        data = plan.gathered(trained).assign_attrs(device=" and ".join(sorted(used)))
     warn_of_failures(data["diverged"].values, data["cut"].values)
     warn_of_cuts(np.concatenate(cuts or [np.zeros(0)]))
     return data

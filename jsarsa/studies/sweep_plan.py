@@ -17,7 +17,7 @@ from jsarsa.execution.layout import bytes_of
 from jsarsa.execution.measuring import Measuring
 from jsarsa.execution.memory import check_fits
 from jsarsa.execution.metrics import Metrics, check_metrics, check_names
-from jsarsa.execution.placement import own_key
+from jsarsa.execution.placement import Device, own_key
 from jsarsa.execution.recorders import WINDOW_CURVES
 from jsarsa.storage import archive
 from jsarsa.studies.paths import at_point
@@ -57,6 +57,7 @@ class SweepPlan:
         lengths: tuple[Any, ...],
         folder: Folder | None,
         metrics: Metrics | None = None,
+        device: Device = None,
     ) -> "SweepPlan":
         """`lengths` is `steps`, `episodes`, `window` and `max_steps`."""
         runs = check_count("runs", runs)
@@ -83,7 +84,7 @@ class SweepPlan:
             for indices in [alike] if whole else small:
                 width = _manifest(folder, len(parts)).get("runs")
                 chosen, first = [loops[index] for index in indices], np.zeros(1)
-                every = Job(chosen, key, first, first, budget, metrics=metrics)
+                every = Job(chosen, key, first, first, budget, metrics=metrics, device=device)
                 if isinstance(every.recorder, Measuring):
                     check_names(metrics or {}, every.recorder.numbers, tuple(coordinates))
                     check_curves_fit(sum(map(math.prod, every.recorder.shapes.values())))

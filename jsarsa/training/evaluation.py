@@ -65,9 +65,10 @@ def evaluate_runs(
     budget = Budget.of_episodes(episodes, num_envs, (episodes + num_envs) * limit)
     key = jax.random.fold_in(own_key(key), EVALUATION_STREAM)
     loops, remainders = list(map(playing, job.loops)), has_remainders(agents)
-    curves = execute(
-        Job(loops, key, job.setting, job.seed, budget, agents, None, remainders)
-    ).curves
+    playing_job = Job(
+        loops, key, job.setting, job.seed, budget, agents, None, remainders, device=job.device
+    )
+    curves = execute(playing_job).curves
     return Played(curves["returns"], np.where(curves["lengths"] < 0, limit, 0))
 
 

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jsarsa._xla.backend import chosen_device
 from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count, check_key
@@ -19,6 +18,7 @@ from jsarsa.core.spec import Spec, check_size
 from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.execution.measuring import PREFIX
 from jsarsa.execution.memory import check_fits
+from jsarsa.execution.placement import named_devices
 from jsarsa.execution.snapshot import Snapshot
 from jsarsa.training.datasets import dataset
 from jsarsa.training.evaluation import evaluate_runs, warn_of_cuts
@@ -58,12 +58,14 @@ class Result:
             `TimeStep.info` and `UpdateInfo.extras`. A network's `"gradient_norm"` is among
             them if `metrics=` was given.
         evaluation_steps: The steps at which those were measured.
+        device: Where it ran, such as `"cpu"` or `"4 x NVIDIA H100 80GB HBM3"`.
     """
 
     def __init__(self, snapshot: Snapshot, *, shared_only: bool = False) -> None:
         """With `shared_only`, leave out the episodes that some sound run has yet to finish."""
         self._snapshot, budget, curves = snapshot, snapshot.job.budget, snapshot.curves
-        self._device = chosen_device()
+        named, self.device = named_devices(snapshot.job.device), snapshot.device
+        self._device = named[0] if len(named) == 1 else None
         self.agent, self.env = snapshot.job.loops[0].agent, snapshot.job.loops[0].env
         self.diverged, self.cut = snapshot.diverged, snapshot.cut
         self.step, self.steps = snapshot.position * budget.num_envs, None
@@ -98,7 +100,7 @@ class Result:
         runs, points = self.returns.shape
         length = f"{points:,} episodes" if self.steps is None else f"{self.step:,} steps"
         failures = f"{self.diverged.sum()} diverged, {self.cut.sum()} cut"
-        return f"<Result: {runs:,} runs of {length}, {failures}>"
+        return f"<Result: {runs:,} runs of {length} on {self.device}, {failures}>"
 
     @cached_property
     def state(self) -> Any:
@@ -114,6 +116,7 @@ class Result:
         """Return the curves as `sweep` would, for `jsarsa.analysis`."""
         columns = self._curves | {"diverged": self.diverged, "cut": self.cut}
         data = dataset(columns, {"run": len(self.cut)}, {}, self._snapshot.job.budget, self.steps)
+        data.attrs["device"] = self.device
         if not self.evaluations.size:
             return data
         axes = ("run", "evaluation_step")

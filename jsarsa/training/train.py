@@ -15,7 +15,7 @@ from jsarsa.execution.checkpoints import Checkpoint
 from jsarsa.execution.driver import Hook, execute
 from jsarsa.execution.job import MAX_RUNS, Job, make_budget, make_loop
 from jsarsa.execution.metrics import Metrics, check_metrics
-from jsarsa.execution.placement import outside_any_mesh, own_key
+from jsarsa.execution.placement import Device, check_device, outside_any_mesh, own_key
 from jsarsa.execution.snapshot import warn_of_failures
 from jsarsa.execution.starts import continuing, from_agents
 from jsarsa.training.evaluation import evaluation_hook, warn_of_cuts
@@ -45,9 +45,10 @@ def train(
     callback_every: int | None = None,
     checkpoint: str | PathLike[str] | None = None,
     checkpoint_seconds: float = 60.0,
+    device: Device = None,
     progress: bool = True,
 ) -> Result:
-    """Train independent copies of `agent`, on all cores or devices.
+    """Train independent copies of `agent`, on the cores or devices where that is fastest.
 
     Args:
         agent: What learns.
@@ -74,6 +75,9 @@ def train(
         checkpoint: A file that is written periodically, on Ctrl-C or SIGTERM, and at the end.
             If it exists, the same call resumes from it, and any other call is refused.
         checkpoint_seconds: The time between checkpoints.
+        device: `"cpu"`, `"gpu"`, `"tpu"`, one of `jax.devices()`, or a list of them. By default
+            a small job runs on the CPU, and a large one on any accelerators. Where a list has
+            more devices than there are runs, each run's environments are shared out among them.
         progress: Show a bar in a terminal or notebook.
 
     Examples:
@@ -100,6 +104,7 @@ def train(
         budget,
         remainders=has_remainders(learned),
         metrics=check_metrics(metrics),
+        device=check_device(device),
     )
     if earlier is not None:
         job = continuing(job, earlier, runs)

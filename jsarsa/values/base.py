@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.hints import fence
 from jsarsa.core import actions
 from jsarsa.core.batching import each, share_of_mean, some
 from jsarsa.core.module import Module, PyTree, replaces
@@ -140,7 +141,7 @@ def learn_returns(
     if not replaces(q, Q, "learn", "value"):  # One forward pass then serves the gradient too.
         return _descend(q, state, obs, action, lambda values: returns - values, valid)
     values = each(lambda s, a: q.value(state, s, a), obs, action)
-    return q.learn(state, obs, action, returns - values, valid)
+    return q.learn(state, obs, action, fence(returns - values), valid)  # Read, and then write.
 
 
 def _descend(

@@ -109,17 +109,19 @@ class Ledger(NamedTuple):
         def write(table: Array, places: Array, *parts: Array) -> Array:
             current, further = (part.reshape(len(places), -1) for part in parts)
             if distinct:
-                return put("set", table, places, current + further)
+                return put("set", table, places, current + further, distinct=True)
             return put("add", put("set", table, places, current), places, further)
 
         own = jnp.eye(len(effect.decay), dtype=bool)[:, None, :, None]
         to_traces = jnp.where(own, effect.to_trace[:, :, None], 0)
         weights = write(weights, features, rows.weights, effect.to_weights)
         trace = write(self.trace, in_turn(weights, features), rows.traces, to_traces)
-        stamp = put("set", self.stamp, in_turn(trace, features), stamp)
+        stamp = put("set", self.stamp, in_turn(trace, features), stamp, distinct=distinct)
         book = Ledger(trace, stamp, self.page.advance(change, valid))
         full = book.page.is_full
-        return when(full, lambda pair: pair[1].settled(pair[0], full), (weights, book))
+        return when(
+            full, lambda pair: pair[1].settled(pair[0], full), (weights, book), rewrites=True
+        )
 
 
 def start(features: int, actions: int, num_envs: int) -> Ledger:

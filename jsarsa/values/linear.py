@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa.core.arithmetic import or_nan, times
+from jsarsa.core.arithmetic import in_full_precision, or_nan, times
 from jsarsa.core.batching import some, zero_unless
 from jsarsa.core.checks import LARGEST_FLOAT, check_shape
 from jsarsa.core.fields import Varying, checked, number, part
@@ -114,7 +114,8 @@ class Linear(Q[LinearState]):
     def values(self, state: LinearState, obs: PyTree) -> Array:
         if self.sparse:
             return sparse.values(self.features, state, obs)
-        values = self.features(obs, state.spec) @ self.weights(state)
+        with in_full_precision():
+            values = self.features(obs, state.spec) @ self.weights(state)
         return or_nan(state.spec.is_readable(obs), values)
 
     def value(self, state: LinearState, obs: PyTree, action: Array) -> Array:
@@ -154,7 +155,8 @@ class Linear(Q[LinearState]):
         if self.counts_visits:
             state, step_size = sparse.count_visits(state, cells, hits, self.step_size.power)
         if works_by_rows(self):
-            return sparse.add_mean(state, cells, touched, hits, times(step_size, amount))
+            change, distinct = times(step_size, amount), sparse.are_distinct(obs)
+            return sparse.add_mean(state, cells, touched, hits, change, distinct=distinct)
         _, pull_back, state = linearized(self, state, obs, action, valid)
         scale = sparse.dense(state, cells, touched, step_size / jnp.maximum(hits, 1).astype("f"))
         return self.apply(state, times(scale, pull_back(zero_unless(valid, error))), some(valid))

@@ -4,6 +4,7 @@ A float32 near 100 ignores anything below 4e-6, so the mean of a million targets
 a state has a `remainder`, changes go there, and pass into `weights` as they become large enough.
 """
 
+from functools import partial
 from typing import Any
 
 from jax import Array
@@ -38,17 +39,18 @@ def moved(state: Any, change: Array) -> Any:
     return carried(with_finest(state, finest(state) + change))
 
 
-def moved_at(state: Any, cells: Array, change: Array) -> Any:
-    """Add `change` to some `cells`, which may repeat."""
+def moved_at(state: Any, cells: Array, change: Array, *, distinct: bool) -> Any:
+    """Add `change` to some `cells`, which may repeat unless they are `distinct`."""
+    write = partial(put, distinct=distinct)
     if state.remainder is None:
-        return state._replace(weights=put("add", state.weights, cells, change))
+        return state._replace(weights=write("add", state.weights, cells, change))
     if cells.size == 1:
         remainder, owed = state.remainder, take(state.remainder, cells) + change
     else:
-        remainder = put("add", state.remainder, cells, change)
+        remainder = write("add", state.remainder, cells, change)
         owed = take(remainder, cells)
     total, left = stored(_carried(take(state.weights, cells), owed))
     # The reads come first, or XLA would copy the tables to keep both versions.
-    weights = put("set", state.weights, after(left, cells), total)
-    remainder = put("set", remainder, in_turn(weights, cells), left)
+    weights = write("set", state.weights, after(left, cells), total)
+    remainder = write("set", remainder, in_turn(weights, cells), left)
     return state._replace(weights=weights, remainder=remainder)

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa._xla.trigonometry import cos
+from jsarsa.core.arithmetic import in_full_precision
 from jsarsa.core.fields import count, flag, number
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Spec
@@ -25,7 +26,8 @@ class Fourier(BoundedFeatures):
     scale_steps: bool = flag(True)
 
     def __call__(self, obs: PyTree, spec: Spec) -> Array:
-        return cos(math.pi * (self.lattice(self.order + 1, spec) @ self.unit(obs, spec)))
+        with in_full_precision():
+            return cos(math.pi * (self.lattice(self.order + 1, spec) @ self.unit(obs, spec)))
 
     def step_scales(self, spec: Spec) -> Array | None:
         norms = np.linalg.norm(self.lattice(self.order + 1, spec), axis=1)

@@ -9,12 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa._xla.hints import in_turn, stored
-from jsarsa._xla.indexing import clamped, put, take
-from jsarsa.core.arithmetic import or_nan
+from jsarsa._xla.hints import in_turn
+from jsarsa._xla.indexing import clamped, put, sum_of_rows, take
+from jsarsa.core.arithmetic import in_full_precision, or_nan
 from jsarsa.core.batching import both, each
 from jsarsa.core.module import PyTree
-from jsarsa.core.pooling import all_rows
 from jsarsa.core.spec import in_range, observations_are_trusted
 from jsarsa.values.features import Active, Features, OneHot
 from jsarsa.values.linear_state import LinearState
@@ -24,7 +23,8 @@ from jsarsa.values.remainders import moved_at
 def active(features: Features, state: LinearState, obs: PyTree) -> Active:
     if isinstance(obs, Active):
         return obs
-    x = features(obs, state.spec)
+    with in_full_precision():
+        x = features(obs, state.spec)
     if isinstance(features, OneHot) or observations_are_trusted():
         return x
     # No feature stands for an unreadable observation. A table's index is out of range anyway.
@@ -33,14 +33,14 @@ def active(features: Features, state: LinearState, obs: PyTree) -> Active:
 
 def values(features: Features, state: LinearState, obs: PyTree) -> Array:
     x, size = active(features, state, obs), state.shape[0]
-    found = stored(x.scale(state.rows(clamped(x.indices, size))).sum(0))
+    found = sum_of_rows(x.scale(state.rows(clamped(x.indices, size))))
     return or_nan(features.within(x.indices, size), found)
 
 
 def value(features: Features, state: LinearState, obs: PyTree, action: Array) -> Array:
     x = active(features, state, obs)
     cells, exists = cells_of(features, state, x, action)
-    return or_nan(exists, stored(x.scale(take(state.weights, cells)).sum(0)))
+    return or_nan(exists, sum_of_rows(x.scale(take(state.weights, cells))))
 
 
 def cells_of(features: Features, state: LinearState, x: Active, action: Array) -> tuple[Array, Any]:
@@ -60,24 +60,27 @@ def touches(
     return x, cells, touched if x.values is None else touched & (x.values != 0)
 
 
+def are_distinct(batch: Any) -> bool:
+    """Return whether a batch of `Active` features repeats no index. Those with values may pad."""
+    return isinstance(batch, Active) and len(batch.indices) == 1 and batch.values is None
+
+
 def spread(
     features: Features, state: LinearState, obs: PyTree, action: Any, error: Array, valid: Any
 ) -> tuple[Array, Array, Array]:
     """Return a batch's cells, which of them it touches, and `error` x for each."""
 
-    def touch(obs: PyTree, action: Array, error: Array, valid: Array) -> tuple[Array, ...]:
+    def touch(obs: PyTree, action: Array, error: Array, valid: Array) -> tuple[Any, Any, Any]:
         x, cells, touched = touches(features, state, obs, action, valid)
         return cells, touched, x.scale(jnp.broadcast_to(error, cells.shape))
 
-    def touch_all(obs: PyTree, errors: Array, valid: Array) -> tuple[Array, ...]:
+    def touch_all(obs: PyTree, errors: Array, valid: Array) -> tuple[Any, Any, Any]:
         every = jnp.arange(len(errors), dtype=jnp.int32)
         return jax.vmap(touch, (None, 0, 0, None), 1)(obs, every, errors, valid)
 
-    one_action = action is not None
-    found: Any = (
-        each(touch, obs, action, error, valid) if one_action else each(touch_all, obs, error, valid)
-    )
-    return all_rows(found)
+    if action is None:
+        return each(touch_all, obs, error, valid)
+    return each(touch, obs, action, error, valid)
 
 
 def count_visits(
@@ -96,13 +99,13 @@ def count_visits(
 
 
 def add_mean(
-    state: LinearState, cells: Array, touched: Array, hits: Array, change: Array
+    state: LinearState, cells: Array, touched: Array, hits: Array, change: Array, *, distinct: bool
 ) -> LinearState:
     """Add to each cell the mean `change` of the rows that touch it."""
     if len(cells) > 1:
         change = change / jnp.maximum(hits, 1).astype(jnp.float32)
     cells = in_turn(state.visits, in_turn(state.hits, cells))
-    return moved_at(state, cells, jnp.where(touched, change, 0))
+    return moved_at(state, cells, jnp.where(touched, change, 0), distinct=distinct)
 
 
 def dense(state: LinearState, cells: Array, touched: Array, amount: Array) -> Array:

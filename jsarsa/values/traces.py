@@ -26,7 +26,6 @@ from jsarsa.core.batching import (
     zeros,
 )
 from jsarsa.core.module import PyTree, replaces
-from jsarsa.core.pooling import all_rows, devices, own_rows, sum_over_devices
 from jsarsa.core.spec import Spec, check_size
 from jsarsa.values import ledger, sparse
 from jsarsa.values.base import Q, blank_input
@@ -78,7 +77,7 @@ def with_ledger(q: Q[Any], q_state: Any, spec: Spec, num_envs: int) -> Any:
     """Give a sparse q a ledger, unless its environments together touch much of it in each step."""
     weights = sum(leaf.size for leaf in jax.tree.leaves(q_state.weights))
     check_size(f"the traces of {num_envs:,} environments", num_envs * weights)
-    if not works_by_rows(q) or devices() > 1:
+    if not works_by_rows(q):
         return q_state
     features, active = q_state.shape[0], len(blank_input(q, q_state, spec).indices)
     if num_envs > 1 and LEDGER_COST * num_envs * active > features:
@@ -107,7 +106,7 @@ def follow(q: Any, q_state: Any, traces: PyTree, pairs: Pairs, rule: Rule) -> tu
         def sizes(traces: Array) -> Array:
             return times(abs(traces), along(pairs.decay, traces))
 
-        everyone = stored(sum_over_devices(summed(sizes(traces))))
+        everyone = stored(summed(sizes(traces)))
         return everyone[cells], sizes(jnp.take_along_axis(traces, cells, 1))
 
     def advance(trace: PyTree, pair: Pairs, share: Array | None) -> tuple[PyTree, PyTree]:
@@ -116,7 +115,7 @@ def follow(q: Any, q_state: Any, traces: PyTree, pairs: Pairs, rule: Rule) -> tu
     q_state, share = _shares(q, q_state, pairs, held)
     later, directions = each(advance, traces, pairs, share)
     if q.sparse:
-        direction = sum_over_devices(summed(zero_unless(pairs.valid, directions)))
+        direction = summed(zero_unless(pairs.valid, directions))
     else:
         direction = jax.tree.map(lambda d: mean_of_valid(d, pairs.valid), directions)
     if replaces(q, Q, "predict"):
@@ -154,15 +153,16 @@ def _lazily(q: Linear, q_state: Any, pairs: Pairs, rule: Rule) -> LinearState:
     decay, *changes = each(effect, envs, traces, pairs, share)
     decay = select(pairs.valid, decay, jnp.ones_like(decay))
     shared = Effect(decay, *zero_unless(pairs.valid, changes))
-    # Features with values may repeat an index, as padding.
-    distinct = num_envs == 1 and pairs.obs.values is None
+    distinct = sparse.are_distinct(pairs.obs)
     weights, book = book.update(
         finest(q_state), entries, shared, some(pairs.valid), distinct=distinct
     )
     q_state = with_finest(q_state, weights)._replace(ledger=None)
     if q_state.remainder is not None:
         new_page = book.page.now == 0
-        q_state = when(new_page, lambda old: select(new_page, carried(old), old), q_state)
+        q_state = when(
+            new_page, lambda old: select(new_page, carried(old), old), q_state, rewrites=True
+        )
     return q_state._replace(ledger=book)
 
 
@@ -173,7 +173,7 @@ def _shares(
 
     `held(cells)` gives the sum of all environments' |z| on each cell, and the visitor's own.
     """
-    if not q.sparse or len(pairs.action) * devices() == 1:
+    if not q.sparse or len(pairs.action) == 1:
         return q_state, None
     x, cells, touched = each(
         lambda *pair: sparse.touches(q.features, q_state, *pair),
@@ -181,9 +181,9 @@ def _shares(
         pairs.action,
         both(pairs.valid, pairs.learns),
     )
-    q_state, hits = count_hits(q_state, *all_rows((cells, touched)))
+    q_state, hits = count_hits(q_state, cells, touched)
     everyone, own = held(cells)
-    return q_state, stored(shares(x, q.step_size, own_rows(hits), everyone - own))
+    return q_state, stored(shares(x, q.step_size, hits, everyone - own))
 
 
 def _rows_of_visit(q: Linear, q_state: Any, pair: Pairs, share: Any) -> tuple[Array, Visit]:

@@ -115,7 +115,7 @@ def test_new_numbers_more_steps_and_a_restored_state_compile_nothing(compiles):
 def test_budgets_and_their_memory_do_not_depend_on_the_number_of_steps():
     small, huge = Budget.of_steps(1000, 1), Budget.of_steps(10**13 + 7, 1)
     assert jax.eval_shape(small.recorder().init) == jax.eval_shape(huge.recorder().init)
-    assert huge.plan(2**40, 2**40 + 2**33).length == 2**33
+    assert huge.plan(2**40, 2**40 + 2**33, 256).length == 2**33
 
 
 def test_an_endless_episodes_return_does_not_stick():

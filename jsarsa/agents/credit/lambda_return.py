@@ -3,7 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,7 +10,7 @@ from jsarsa.agents.credit.base import Credit
 from jsarsa.agents.rollouts import Rollout, in_minibatches
 from jsarsa.agents.td import Step
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import or_true, some, zeros
+from jsarsa.core.batching import backwards, or_true, some, zeros
 from jsarsa.core.fields import count, number
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.random import key_words
@@ -84,7 +83,7 @@ class LambdaReturn(Credit[Rollout]):
             updates=or_true(step.updates, step.ended),
         )
         memory = memory.extended(entry, some(step.valid), step.value)
-        return memory.fit_if_full(partial(self._fit, q, memory.entries), q_state)
+        return memory.fit_if_full(partial(self._fit, q, memory.entries), q_state, sparse=q.sparse)
 
     def finish(self, q: Q[State], q_state: State, memory: Rollout) -> State:
         return memory.fit_so_far(partial(self._fit, q, memory.entries), q_state)
@@ -104,4 +103,4 @@ def _returns(entries: Entry) -> Array:
         return (jnp.where(entry.valid, through, following), known | entry.valid), value
 
     start = (jnp.zeros_like(entries.target[0]), jnp.zeros_like(entries.valid[0]))
-    return jax.lax.scan(earlier, start, entries._replace(obs=None), reverse=True)[1]
+    return backwards(earlier, start, entries._replace(obs=None))

@@ -65,7 +65,8 @@ class NStep(Credit[TailMemory]):
         new = TailMemory(_extend(memory.tail, step), step.bootstrap)
         q_state = _learn(q, new, step.valid, 0, q_state)
         ended = both(step.ended, step.valid)
-        q_state = repeat_when(ended, range(1, self.n), partial(_learn, q, new, ended), q_state)
+        settle = partial(_learn, q, new, ended)
+        q_state = repeat_when(ended, range(1, self.n), settle, q_state, rewrites=not q.sparse)
         tail = new.tail._replace(waiting=new.tail.waiting & ~ended[:, None])
         return q_state, select(step.valid, new._replace(tail=tail), memory)
 

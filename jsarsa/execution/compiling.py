@@ -1,0 +1,143 @@
+"""Compiling a job's programs for a layout, from shapes alone."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jsarsa._xla.backend import compiling_for, jit_is_off
+from jsarsa._xla.options import compiled, start_options, step_options
+from jsarsa.execution.budget import Plan, segment_length
+from jsarsa.execution.layout import RUNS, Layout
+from jsarsa.execution.placement import Placement
+from jsarsa.execution.programs import (
+    Run,
+    Stepping,
+    advance_group,
+    partitions,
+    start_group,
+    start_run,
+)
+from jsarsa.execution.recorders import Recorder
+from jsarsa.execution.shares import Shares
+from jsarsa.execution.stacking import StackedLoops
+
+
+class Blueprint(NamedTuple):
+    """What a job's runs have in common. Each follows one of `stacked`, which are like `loop`."""
+
+    loop: Any
+    stacked: StackedLoops
+    recorder: Recorder
+    key: jax.Array
+    shapes: Run
+    placement: Placement
+
+    @property
+    def segment(self) -> int:
+        return segment_length(self.loop.num_envs, self.placement.platform)
+
+
+class Program(NamedTuple):
+    """Something to call, with the compiler's estimate of its bytes on each device."""
+
+    call: Any
+    scratch: int = 0
+    size: int = 0
+
+
+def run_shapes(loops: StackedLoops, recorder: Recorder, key: jax.Array) -> Run:
+    """Return the shapes of one run, without making it."""
+    with jax.disable_jit(False):
+        return start_run.eval_shape(loops, recorder, key, np.int32(0), np.uint32(0), None)
+
+
+def debugging() -> bool:
+    """JAX's debugging modes belong to this thread, and need its own `jit` to dispatch."""
+    return jit_is_off() or jax.debug_nans.value
+
+
+@lru_cache(maxsize=64)
+def _kept(*program: Any) -> list[Program]:
+    """A place for an executable. JAX caches it too, but takes milliseconds to find it."""
+    return []
+
+
+class Compiler:
+    """`start` and `step` trace at once, where the caller's JAX contexts hold.
+
+    They return a function that compiles, which any thread may call.
+    """
+
+    def __init__(self, job: Blueprint, layout: Layout) -> None:
+        self.job, self.layout, self.platform = job, layout, job.placement.platform
+        self.how = Stepping(layout.mesh, job.segment, layout.lookahead, _shares(job))
+        self.everywhere, self.by_run = self._sharding(jax.P()), self._sharding(jax.P(RUNS))
+        self.of_runs = jax.tree.map(self._sharding, partitions(job.shapes, self.how.shares))
+
+    def start(self, agent: Any) -> Callable[[], Program]:
+        """`agent` is like the state that each run starts from, or None."""
+        shared = self._shared(self.job.key)
+        runs = jax.tree.map(self._group, (np.int32(0), np.uint32(0), agent))
+        options = start_options(self.platform)
+        return self._traced(start_group, options, shared, runs, mesh=self.layout.mesh)
+
+    def step(self) -> Callable[[], Program]:
+        job, setting = self.job, self._group(np.int32(0))
+        runs = jax.tree.map(self._group, job.shapes, self.of_runs)
+        options = step_options(self.platform, job.loop, job.shapes.loop.agent, self.layout.lanes)
+        with compiling_for(self.platform):
+            shared = self._shared(Plan.empty())
+            return self._traced(advance_group, options, shared, setting, runs, how=self.how)
+
+    def _traced(
+        self, function: Any, options: dict[str, Any], *arguments: Any, **statics: Any
+    ) -> Callable[[], Program]:
+        if debugging():
+            return partial(Program, partial(function, **statics))
+        traced = function.trace(*arguments, **statics)
+        kept = _kept(traced.jaxpr, frozenset(options.items()), self.job.placement)
+        lowered = None if kept else traced.lower()
+
+        def build() -> Program:
+            if not kept:
+                kept.append(_measured(compiled(lowered, options)))
+            return kept[0]
+
+        return build
+
+    def _sharding(self, partition: Any) -> Any:
+        if self.layout.mesh is None:
+            return jax.sharding.make_single_device_sharding(self.job.placement.devices[0])
+        return jax.NamedSharding(self.layout.mesh, partition)
+
+    def _shared(self, last: Any) -> Any:
+        return jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=self.everywhere),
+            (self.job.stacked, self.job.recorder, last),
+        )
+
+    def _group(self, leaf: Any, sharding: Any = None) -> Any:
+        shape = (self.layout.blocks, self.layout.lanes, *leaf.shape)
+        return jax.ShapeDtypeStruct(shape, leaf.dtype, sharding=sharding or self.by_run)
+
+
+def _measured(executable: Any) -> Program:
+    if (memory := executable.memory_analysis()) is None:
+        return Program(executable)
+    held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return Program(executable, memory.temp_size_in_bytes, held + memory.temp_size_in_bytes)
+
+
+def _shares(job: Blueprint) -> Shares | None:
+    if job.placement.shares == 1:
+        return None
+    own = job.loop.num_envs // job.placement.shares
+    loop = job.stacked.stacked.replace(num_envs=own)
+    return Shares.of(
+        job.loop,
+        job.shapes.loop,
+        run_shapes(job.stacked.replace(stacked=loop), job.recorder, job.key).loop,
+    )
