@@ -19,6 +19,7 @@ from jsarsa.core.schedules import ExponentialSchedule, LinearSchedule
 from jsarsa.core.spec import Box, Discrete, Spec
 from jsarsa.core.types import AverageReward, TimeStep, Transition, UpdateInfo
 from jsarsa.exact.solve import expected_return, solve
+from jsarsa.execution.cluster import join_cluster
 from jsarsa.loops.evaluate import evaluate
 from jsarsa.loops.logs import StepLog
 from jsarsa.loops.loop import Loop, LoopState
@@ -101,6 +102,7 @@ __all__ = [
     "envs",
     "evaluate",
     "expected_return",
+    "join_cluster",
     "load",
     "random_points",
     "replay",

@@ -106,15 +106,14 @@ class Compiled(NamedTuple):
 
 def _schedule(folder: Path, text: str) -> list[Thunk]:
     def dumped(suffix: str) -> str:
-        (file,) = folder.glob(f"*.{suffix}.txt")
-        return file.read_text()
+        return max(folder.glob(f"*.{suffix}*.txt")).read_text()  # After the passes, if any ran.
 
     lines = dict(re.findall(r"^\s+(?:ROOT )?%(\S+) = (.*)", text, re.MULTILINE))
     pairs = re.findall(r'annotation: "(.*)"\s+thunk_id: (\d+)', dumped("thunk_metadata"))
     instructions = {int(number): f"{name} = {lines.get(name)}" for name, number in pairs}
     root = Thunk("", "", [[]])
     around = [(-1, root)]
-    for line in dumped("thunk_sequence_after_thunk_passes").splitlines():
+    for line in dumped("thunk_sequence").splitlines():
         depth, found = len(line) - len(line.lstrip()), re.match(r"\s*(\d+): (\w+)", line)
         if not (found or line.rstrip().endswith(":")):
             continue

@@ -2,6 +2,7 @@
 
 import math
 import re
+from unittest import mock
 
 import jax.numpy as jnp
 import pytest
@@ -9,8 +10,10 @@ import pytest
 import jsarsa
 from experiments.accelerators import census
 from experiments.accelerators.programs import PROGRAMS, STATES, sarsa
+from experiments.accelerators.workloads import OPTIONS
 from experiments.benchmarks.workloads import REPLACING, network, tiles
 from jsarsa import envs
+from jsarsa._xla import options as xla_options
 from jsarsa._xla.looping import BLOCK
 from jsarsa.execution import runner
 from jsarsa.execution.compiling import Compiler
@@ -68,7 +71,7 @@ def test_no_step_waits_or_touches_a_whole_table(name):
         assert memory.temp_size_in_bytes < 2 * memory.output_size_in_bytes
         return
     on_tables = [x for x in program.count(blocks=1, tails=1).kernels if is_a_whole_table(x)]
-    assert on_tables
+    assert any(map(is_a_whole_table, re.findall(r"%(\S+ = \S+ )scatter\(", program.text)))
     assert [x for x in on_tables if not re.match(r"\S*(scatter|dynamic_update)", x)] == []
     # Busy branches count too. Only the one that settles a page of traces needs room for a table.
     inner = "\n".join(x for x in program.text.split("\n\n") if not x.startswith("ENTRY"))
@@ -116,3 +119,14 @@ def test_one_agent_compiles_for_four_gpus():
     assert "all-reduce" in text
     assert "f32[128,64]" in text
     assert "f32[512,64]" not in text
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_the_options_that_are_to_be_compared_take_effect(name):
+    cliff = BUDGETS["cliff"][0]
+    with mock.patch.dict(xla_options.REPEATABLE, OPTIONS[name]):
+        program = census.of_train(*cliff, 4)
+    waits = program.count(tails=1).waits
+    assert (waits == 0) == name.startswith("Loops")
+    assert (waits > 7) == name.startswith("No CUDA")
+    assert bool(re.search(r" sort\(|cub_sort", program.text)) != name.startswith("Results")

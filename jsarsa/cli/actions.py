@@ -17,7 +17,7 @@ from jsarsa.cli.sources import override, read_source
 from jsarsa.cli.study import Study
 from jsarsa.cli.summary import summary
 from jsarsa.cli.text import printable, say
-from jsarsa.execution.cluster import join, wait_for_all
+from jsarsa.execution.cluster import join_cluster, wait_for_all
 from jsarsa.execution.placement import check_device
 from jsarsa.storage.files import replacing
 from jsarsa.storage.saving import load
@@ -90,7 +90,7 @@ def evaluate(
 
 def _prepare(distributed: bool) -> None:
     if distributed:
-        join()
+        join_cluster()
     cache.enable()
 
 

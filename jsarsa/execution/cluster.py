@@ -14,8 +14,11 @@ from jsarsa.execution.programs import Run
 from jsarsa.execution.runner import Advance, CompiledRunner, Runner
 
 
-def join() -> None:
-    """Join the cluster that this process was started in."""
+def join_cluster() -> None:
+    """Join the other hosts of a SLURM job or TPU pod. Call it before any other use of JAX.
+
+    It is `jax.distributed.initialize()`, except that a host's only task uses all of its GPUs.
+    """
     jax.distributed.initialize()
     tasks, hosts = map(os.environ.get, ("SLURM_NTASKS", "SLURM_STEP_NUM_NODES"))
     if tasks and tasks == hosts and "JAX_LOCAL_DEVICE_IDS" not in os.environ:

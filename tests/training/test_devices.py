@@ -9,7 +9,7 @@ import pytest
 import jsarsa
 from jsarsa import envs, train
 from jsarsa._xla.backend import compiling_for
-from jsarsa.execution import cluster, placement
+from jsarsa.execution import placement
 from jsarsa.execution.layout import Layout, fitted
 from tests.helpers import KEY, assert_same_bits, corridor, sarsa
 
@@ -128,6 +128,6 @@ def test_under_slurm_one_task_for_each_host_sees_all_its_gpus(monkeypatch, tasks
     monkeypatch.setattr(jax.config, "update", settings.__setitem__)
     monkeypatch.setenv("SLURM_NTASKS", tasks)
     monkeypatch.setenv("SLURM_STEP_NUM_NODES", "2")
-    cluster.join()
+    jsarsa.join_cluster()
     assert settings["jax_cuda_visible_devices"] == visible
     assert settings.keys() <= jax.config.values.keys()
