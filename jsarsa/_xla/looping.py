@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa._xla.backend import by_platform
+from jsarsa._xla.backend import by_platform, compiling_for
 from jsarsa._xla.hints import fence
 
 T = TypeVar("T")
@@ -51,6 +51,8 @@ def scan(
 
     Passes that write to a table must be kept `apart`, or its reads would move past the write.
     """
+    if compiling_for.value is None:
+        body = jax.jit(body, inline=True)  # Both branches then share one trace.
 
     def fenced(state: Any, row: Any) -> Any:
         return fence(body(state, row))

@@ -1,7 +1,7 @@
 """Compiling a job's programs for a layout, from shapes alone."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -25,6 +25,23 @@ from jsarsa.execution.shares import Shares
 from jsarsa.execution.stacking import StackedLoops
 
 
+class Outline(NamedTuple):
+    """The `shapes` of one run, and the `trace` of its start.
+
+    JAX gives the same trace again for the same code, structure and settings, so it names a job's
+    programs without their being traced.
+    """
+
+    shapes: Run
+    trace: Any
+
+    @classmethod
+    def of(cls, loops: StackedLoops, recorder: Recorder, key: jax.Array) -> "Outline":
+        with jax.disable_jit(False):
+            traced = start_run.trace(loops, recorder, key, np.int32(0), np.uint32(0), None)
+        return cls(traced.out_info, traced.jaxpr)
+
+
 class Blueprint(NamedTuple):
     """What a job's runs have in common. Each follows one of `stacked`, which are like `loop`."""
 
@@ -32,8 +49,12 @@ class Blueprint(NamedTuple):
     stacked: StackedLoops
     recorder: Recorder
     key: jax.Array
-    shapes: Run
+    outline: Outline
     placement: Placement
+
+    @property
+    def shapes(self) -> Run:
+        return self.outline.shapes
 
     @property
     def segment(self) -> int:
@@ -46,12 +67,6 @@ class Program(NamedTuple):
     call: Any
     scratch: int = 0
     size: int = 0
-
-
-def run_shapes(loops: StackedLoops, recorder: Recorder, key: jax.Array) -> Run:
-    """Return the shapes of one run, without making it."""
-    with jax.disable_jit(False):
-        return start_run.eval_shape(loops, recorder, key, np.int32(0), np.uint32(0), None)
 
 
 def debugging() -> bool:
@@ -75,31 +90,46 @@ class Compiler:
         self.job, self.layout, self.platform = job, layout, job.placement.platform
         self.how = Stepping(layout.mesh, job.segment, layout.lookahead, _shares(job))
         self.everywhere, self.by_run = self._sharding(jax.P()), self._sharding(jax.P(RUNS))
-        self.of_runs = jax.tree.map(self._sharding, partitions(job.shapes, self.how.shares))
+
+    @cached_property
+    def of_runs(self) -> Run:
+        """Where each leaf of a group of runs lies."""
+        return jax.tree.map(self._sharding, partitions(self.job.shapes, self.how.shares))
 
     def start(self, agent: Any) -> Callable[[], Program]:
         """`agent` is like the state that each run starts from, or None."""
-        shared = self._shared(self.job.key)
-        runs = jax.tree.map(self._group, (np.int32(0), np.uint32(0), agent))
-        options = start_options(self.platform)
-        return self._traced(start_group, options, shared, runs, mesh=self.layout.mesh)
+
+        def arguments() -> tuple[Any, ...]:
+            runs = jax.tree.map(self._group, (np.int32(0), np.uint32(0), agent))
+            return self._shared(self.job.key), runs
+
+        leaves, structure = jax.tree.flatten(agent)
+        options, statics = start_options(self.platform), {"mesh": self.layout.mesh}
+        return self._traced(start_group, arguments, statics, options, structure, *leaves)
 
     def step(self) -> Callable[[], Program]:
-        job, setting = self.job, self._group(np.int32(0))
-        runs = jax.tree.map(self._group, job.shapes, self.of_runs)
+        def arguments() -> tuple[Any, ...]:
+            runs = jax.tree.map(self._group, job.shapes, self.of_runs)
+            return self._shared(Plan.empty()), self._group(np.int32(0)), runs
+
+        job = self.job
         options = step_options(self.platform, job.loop, job.shapes.loop.agent, self.layout.lanes)
         with compiling_for(self.platform):
-            shared = self._shared(Plan.empty())
-            return self._traced(advance_group, options, shared, setting, runs, how=self.how)
+            return self._traced(advance_group, arguments, {"how": self.how}, options)
 
     def _traced(
-        self, function: Any, options: dict[str, Any], *arguments: Any, **statics: Any
+        self,
+        function: Any,
+        arguments: Callable[[], tuple[Any, ...]],
+        statics: dict[str, Any],
+        options: dict[str, Any],
+        *kind: Any,
     ) -> Callable[[], Program]:
         if debugging():
             return partial(Program, partial(function, **statics))
-        traced = function.trace(*arguments, **statics)
-        kept = _kept(traced.jaxpr, frozenset(options.items()), self.job.placement)
-        lowered = None if kept else traced.lower()
+        place = self.job.placement, self.layout[1:3], frozenset(options.items())
+        kept = _kept(function, self.job.outline.trace, *place, *statics.values(), *kind)
+        lowered = None if kept else function.trace(*arguments(), **statics).lower()
 
         def build() -> Program:
             if not kept:
@@ -136,8 +166,5 @@ def _shares(job: Blueprint) -> Shares | None:
         return None
     own = job.loop.num_envs // job.placement.shares
     loop = job.stacked.stacked.replace(num_envs=own)
-    return Shares.of(
-        job.loop,
-        job.shapes.loop,
-        run_shapes(job.stacked.replace(stacked=loop), job.recorder, job.key).loop,
-    )
+    share = Outline.of(job.stacked.replace(stacked=loop), job.recorder, job.key)
+    return Shares.of(job.loop, job.shapes.loop, share.shapes.loop)

@@ -184,7 +184,7 @@ class HostRunner(Runner):
         agents: Any = None,
         saved: Run | None = None,
     ) -> None:
-        loop, stacked, recorder, key, shapes, placement = job
+        loop, stacked, recorder, key, (shapes, _), placement = job
         self.env, self.shape, self.segment = loop.env, (len(seed), loop.num_envs), job.segment
         fixed = (stacked, recorder), setting.astype(np.int32)
         self.fixed = jax.device_put(fixed, placement.own_device)

@@ -15,7 +15,7 @@ from jsarsa.core.environment import require_compiled
 from jsarsa.core.host_environment import HostEnvironment
 from jsarsa.execution.budget import Budget
 from jsarsa.execution.cluster import ClusterRunner, SpanningRunner
-from jsarsa.execution.compiling import Blueprint, run_shapes
+from jsarsa.execution.compiling import Blueprint, Outline
 from jsarsa.execution.host import HostLoop, HostRunner
 from jsarsa.execution.layout import bytes_of
 from jsarsa.execution.measuring import Measuring
@@ -78,7 +78,7 @@ class Job:
     device: Device = None
     stacked: StackedLoops = None  # type: ignore[assignment]
     recorder: Recorder = None  # type: ignore[assignment]
-    shapes: Run = None  # type: ignore[assignment]
+    outline: Outline = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         if self.stacked is None:  # Else all three are handed on by `dataclasses.replace`.
@@ -88,7 +88,7 @@ class Job:
             code = tuple(trial.digest() for trial in self.trials)
             vars(self)["stacked"] = stacked.replace(code=code)
             vars(self)["recorder"] = recorder = self._recorder()
-            vars(self)["shapes"] = run_shapes(self.stacked, recorder, self.key)
+            vars(self)["outline"] = Outline.of(self.stacked, recorder, self.key)
 
     def _recorder(self) -> Recorder:
         base = self.budget.recorder()
@@ -97,11 +97,15 @@ class Job:
             self.metrics is None and not self.stacked.code
         ):
             return base
-        like = run_shapes(self.stacked, base, self.key).loop
+        like = Outline.of(self.stacked, base, self.key).shapes.loop
         numbers = logged_numbers(self.loops[0], self.stacked, like, asked=self.metrics is not None)
         check_names(self.metrics or {}, numbers)
         metrics = traced_metrics(self.metrics or {}, self.stacked, like)
         return Measuring(base, metrics, numbers) if metrics or numbers else base
+
+    @property
+    def shapes(self) -> Run:
+        return self.outline.shapes
 
     @property
     def on_host(self) -> bool:
@@ -118,7 +122,7 @@ class Job:
     def blueprint(self) -> Blueprint:
         placement = place(self.loops[0], self.shapes.loop, len(self.seed), self.device)
         return Blueprint(
-            self.loops[0], self.stacked, self.recorder, self.key, self.shapes, placement
+            self.loops[0], self.stacked, self.recorder, self.key, self.outline, placement
         )
 
     def with_runs(self, runs: int) -> "Job":

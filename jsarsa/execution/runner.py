@@ -92,9 +92,14 @@ class CompiledRunner(Runner):
             groups = self._split(with_keys(saved, job.shapes))
         else:
             shared = (*self.shared, self.put(job.key, compiler.everywhere))
-            inputs = self._split((setting.astype(np.int32), seed.astype(np.uint32), agents))
-            groups = (start.result().call(shared, self.put(x, compiler.by_run)) for x in inputs)
-        self.groups = list(map(self._between_calls, groups))
+            inputs = zip(self.setting, self._split((seed.astype(np.uint32), agents)), strict=True)
+            begin = start.result().call
+            groups = (begin(shared, (x, *self.put(rest, compiler.by_run))) for x, rest in inputs)
+        if not self.layout.resident:
+            groups = map(jax.device_get, groups)
+        elif start is None or compiler.how.shares is not None:
+            groups = (self.put(runs, compiler.of_runs) for runs in groups)
+        self.groups = list(groups)
 
     def put(self, tree: PyTree, shardings: Any) -> PyTree:
         return jax.device_put(tree, shardings)
@@ -114,11 +119,6 @@ class CompiledRunner(Runner):
         order = np.minimum(np.arange(np.prod(self.layout[:3])), self.size - 1)
         for at in order.reshape(self.layout[:3]):
             yield jax.tree.map(lambda leaf, at=at: leaf[at], tree)
-
-    def _between_calls(self, runs: Run) -> Run:
-        return (
-            self.put(runs, self.compiler.of_runs) if self.layout.resident else jax.device_get(runs)
-        )
 
     def advance(self, plan: Plan, deadline: float) -> Advance:
         try:
