@@ -56,6 +56,7 @@ class Survey:
 
     def checked(self, name: str) -> list[str]:
         agent, env, options = PROGRAMS[name]
+        options = options | {"callback": lambda result: False, "callback_every": 100}
         train = partial(self.train, agent, env, runs=64, **options)
 
         def weights(**more) -> np.ndarray:
@@ -64,7 +65,7 @@ class Survey:
 
         with jax.default_matmul_precision("highest"), tempfile.TemporaryDirectory() as folder:
             found, usual, file = weights(), weights(on_cpu=True), f"{folder}/run.npz"
-            train(checkpoint=file, callback=bool, callback_every=100)
+            train(checkpoint=file, callback=bool)
             np.testing.assert_array_equal(weights(checkpoint=file), found, "after a resume")
         # Rounding can break a tie the other way, and then that run goes its own way.
         gaps = abs(found - usual).max(1) / abs(usual).max()

@@ -70,12 +70,13 @@ def check(name: str, folder: str) -> None:
     (agent, env, options), devices = JOBS[name], jax.devices()
 
     def train(device, **more):
+        more = {"callback": lambda result: False, "callback_every": 264} | more
         return jsarsa.train(
             agent, env, jax.random.key(0), num_envs=8, device=device, **options, **more
         )
 
     def resumed(file, first, second):
-        train(first, checkpoint=file, callback=bool, callback_every=264)
+        train(first, checkpoint=file, callback=bool)
         return outcome(train(second, checkpoint=file))
 
     one, shared = jax.local_devices()[0], train(devices)

@@ -46,9 +46,9 @@ def by_platform(cpu: Callable[..., T], accelerator: Callable[..., T], *arguments
 def free_bytes(device: Any) -> int | None:
     """Return the room on an accelerator, less a tenth for fragments; None if it does not tell."""
     stats = device.memory_stats() or {}
-    return (
-        9 * (stats["bytes_limit"] - stats["bytes_in_use"]) // 10 if "bytes_limit" in stats else None
-    )
+    if "bytes_limit" not in stats:
+        return None
+    return 9 * (stats["bytes_limit"] - stats["bytes_in_use"]) // 10
 
 
 def local_cpu() -> Any:

@@ -76,10 +76,8 @@ def repeat_if(
 def _over_the_old(change: Callable[[list[Any]], list[Any]], old: list[Any]) -> list[Any]:
     """Write the results where the arguments were, or else a GPU's idle side would copy them."""
     new = fence(change(old))
-    done = (
-        fence(reduce(lambda zero, leaf: after(leaf, zero), filter(_has_numbers, new), jnp.int32(0)))
-        == 0
-    )
+    zero = reduce(lambda zero, leaf: after(leaf, zero), filter(_has_numbers, new), jnp.int32(0))
+    done = fence(zero) == 0
     return [jnp.where(done, *pair) for pair in zip(new, old, strict=True)]
 
 

@@ -3,7 +3,7 @@
 From jax 0.12 the CPU compiler turns a whole loop into one kernel, which makes a tabular step 30
 times as fast. It declines if two independent operations in the loop each see 256 KiB, however
 little of it they touch, as it hopes to run those in parallel. `alone` and `in_turn` avoid such
-pairs.
+pairs. On a GPU each kernel is a launch, so it gets as few barriers as keep its tables in place.
 """
 
 from collections.abc import Callable

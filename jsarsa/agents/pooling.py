@@ -40,11 +40,9 @@ def pooled_update(agent: Agent[Any], state: Any, transition: Transition) -> tupl
     batch = jnp.shape(transition.action)
 
     def in_rows(leaf: Any) -> Any:
-        return (
-            jnp.asarray(leaf)
-            if batch and jnp.ndim(leaf)
-            else jnp.full(batch or (1, *jnp.shape(leaf)), leaf)
-        )
+        if not batch:
+            return jnp.asarray(leaf)[None]
+        return jnp.asarray(leaf) if jnp.ndim(leaf) else jnp.full(batch, leaf)
 
     def own(leaf: Any) -> Any:
         if not jnp.ndim(leaf):

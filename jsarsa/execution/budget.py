@@ -93,6 +93,19 @@ class Budget:
         smallest = max(1, 128 // self.num_envs)
         return EpisodeRecorder(_capacity(int(quota[0]) + 1, smallest), self.num_envs, quota)
 
+    def aligned(self, position: int, goal: int, segment: int, block: int) -> int:
+        """Round `goal` up to where a call from `position` would finish a block of steps anyway."""
+        if goal >= self.batches:
+            return goal
+        window = int(np.searchsorted(self.ends, goal, side="right"))
+        start = goal - (goal - self._start_of(window)) % segment
+        return min(
+            goal + (max(start, position) - goal) % block, start + segment, int(self.ends[window])
+        )
+
+    def _start_of(self, window: int) -> int:
+        return int(self.ends[window - 1]) if window else 0
+
     def plan(self, position: int, goal: int, segment: int) -> Plan:
         """Return a call from `position` to `goal`, or as far towards it as one call goes."""
         plan = Plan.empty()
@@ -100,7 +113,7 @@ class Budget:
         while position < min(goal, self.batches) and pieces < PIECES_PER_CALL:
             left = int(self.ends[window]) - position
             size = min(left, goal - position, LONGEST_PIECE)
-            offset = (position - (int(self.ends[window - 1]) if window else 0)) % segment
+            offset = (position - self._start_of(window)) % segment
             for column, value in zip(plan[1:], (size, offset, window, size == left), strict=True):
                 column[pieces] = value
             position, window, pieces = position + size, window + (size == left), pieces + 1

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jsarsa._xla.backend import compiling_for, jit_is_off
+from jsarsa._xla.looping import BLOCK
 from jsarsa._xla.options import compiled, start_options, step_options
 from jsarsa.execution.budget import Plan, segment_length
 from jsarsa.execution.layout import RUNS, Layout
@@ -23,6 +24,7 @@ from jsarsa.execution.programs import (
 from jsarsa.execution.recorders import Recorder
 from jsarsa.execution.shares import Shares
 from jsarsa.execution.stacking import StackedLoops
+from jsarsa.loops.loop import Loop
 
 
 class Outline(NamedTuple):
@@ -59,6 +61,11 @@ class Blueprint(NamedTuple):
     @property
     def segment(self) -> int:
         return segment_length(self.loop.num_envs, self.placement.platform)
+
+    @property
+    def block(self) -> int:
+        """Steps outside a whole block are other kernels, which may round in another way."""
+        return BLOCK if self.placement.platform != "cpu" and isinstance(self.loop, Loop) else 1
 
 
 class Program(NamedTuple):

@@ -83,10 +83,11 @@ class _Driver:
 
     def _rounds(self, signals: list[int], show: Any) -> tuple[Snapshot, BaseException | None]:
         job, checkpoint, pace = self.job, self.checkpoint, _first_pace(self.job)
+        segment, block = job.blueprint.segment, job.blueprint.block
         while True:
             marks, began = self._marks(), time.monotonic()
-            goal = min([self.position + pace, *marks])
-            plan = job.budget.plan(self.position, goal, job.blueprint.segment)
+            goal = job.budget.aligned(self.position, self.position + pace, segment, block)
+            plan = job.budget.plan(self.position, min([goal, *marks]), segment)
             batches, error = self.runner.advance(plan, began + 2 * ROUND_SECONDS + 0.01)
             self.position += batches
             _raise_faults(job, self.runner)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.backend import compiling_for
 from jsarsa._xla.hints import after
 from jsarsa._xla.options import known, step_options
 from jsarsa.agents.base import Agent
@@ -141,9 +142,9 @@ def _for_runs(function: Callable[..., Any], shared: Any, *runs: Any) -> Any:
 
 @lru_cache(maxsize=32)
 def _packed_step(
-    fixed: Packing, carried: Packing, shown: Packing, options: Any
+    fixed: Packing, carried: Packing, shown: Packing, platform: str, options: Any
 ) -> Callable[..., Any]:
-    def step(given: list[Array], carry: list[Array], data: Array) -> Any:
+    def one_step(given: list[Array], carry: list[Array], data: Array) -> Any:
         def advance(carry: Any) -> Any:
             shared, setting = fixed.unpack(given)
             moved = _for_runs(
@@ -156,6 +157,10 @@ def _packed_step(
         return when(
             once, advance, (carry, carried.unpack(carry)[-1].action.ravel()), rewrites=False
         )
+
+    def step(*arguments: Any) -> Any:
+        with compiling_for(platform):
+            return one_step(*arguments)
 
     return jax.jit(step, donate_argnums=1, compiler_options=dict(options))
 
@@ -203,7 +208,9 @@ class HostRunner(Runner):
             )
             self.carry, self.log = _for_runs(_begin, *self.fixed, saved, first)
             given, self.carried = Packing.of(self.fixed), Packing.of(self.carry)
-            self.step = _packed_step(given, self.carried, Packing.of(first), options)
+            self.step = _packed_step(
+                given, self.carried, Packing.of(first), placement.platform, options
+            )
             self.packed_fixed = _pack(given, self.fixed)
             opened.pop_all()
 

@@ -1,16 +1,17 @@
 """The programs that `train` compiles: they start runs, advance them and finish their agents."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.backend import compiling_for
 from jsarsa._xla.branches import in_any_run
 from jsarsa._xla.hints import stored
-from jsarsa._xla.options import REPEATABLE
+from jsarsa._xla.options import REPEATABLE, known
 from jsarsa.core.batching import add_axis, drop_axis, each
 from jsarsa.core.pooling import all_rows, own_rows, pooling_over
 from jsarsa.core.random import as_key, key_words
@@ -149,6 +150,12 @@ def advance_group(shared: Any, setting: Array, runs: Run, how: Stepping) -> Run:
     )
 
 
-@partial(jax.jit, compiler_options=REPEATABLE)
-def restart_agents(loops: StackedLoops, setting: Array, states: Any) -> Any:
-    return each(lambda one, state: loops.at(one).agent.restart(state), setting, states)
+@cache
+def restarting(platform: str) -> Callable[..., Any]:
+    """Return the program that has agents learn from the steps that still wait."""
+
+    def restart(loops: StackedLoops, setting: Array, states: Any) -> Any:
+        with compiling_for(platform):
+            return each(lambda one, state: loops.at(one).agent.restart(state), setting, states)
+
+    return jax.jit(restart, compiler_options=known(REPEATABLE) if platform == "gpu" else None)

@@ -15,7 +15,7 @@ from jsarsa.agents.shortcuts import holds_back
 from jsarsa.core.arrays import to_numpy, with_keys
 from jsarsa.execution.job import Job
 from jsarsa.execution.layout import bytes_of
-from jsarsa.execution.programs import Run, restart_agents
+from jsarsa.execution.programs import Run, restarting
 from jsarsa.storage.layout import LEARNED, parts_of
 
 
@@ -70,11 +70,12 @@ class Snapshot:
         runs, setting = len(self.job.seed), self.job.setting.astype(np.int32)
         width = min(runs, max(1, GROUP_BYTES // bytes_of(like)))
         finished = jax.tree.map(lambda leaf: np.empty_like(to_numpy(leaf)), states)
+        placement = self.job.blueprint.placement
         for first in range(0, runs, width):
             rows = np.minimum(np.arange(first, first + width), runs - 1)
             part = jax.tree.map(lambda leaf, rows=rows: leaf[rows], states)
-            with jax.default_device(self.job.blueprint.placement.own_device):
-                part = restart_agents(self.job.stacked, setting[rows], part)
+            with jax.default_device(placement.own_device):
+                part = restarting(placement.platform)(self.job.stacked, setting[rows], part)
             for whole, leaf in zip(*map(jax.tree.leaves, (finished, part)), strict=True):
                 whole[rows] = to_numpy(leaf)
         return with_keys(finished, like)

@@ -9,8 +9,9 @@ import pytest
 import jsarsa
 from jsarsa import envs, train
 from jsarsa._xla.backend import compiling_for
-from jsarsa.execution import placement
+from jsarsa.execution import driver, placement
 from jsarsa.execution.layout import Layout, fitted
+from jsarsa.execution.runner import CompiledRunner
 from tests.helpers import KEY, assert_same_bits, corridor, sarsa
 
 CLIFF, POLE, GIB = envs.CliffWalking(), envs.CartPole(), 2**30
@@ -35,6 +36,24 @@ def check_accelerator_branches(agent, env, **options):
 def test_an_accelerators_branches_give_the_cpus_results():
     agent = sarsa(jsarsa.Table(0.3), credit=jsarsa.Traces(0.7))
     check_accelerator_branches(agent, CLIFF, steps=700, runs=3)
+
+
+def test_an_accelerators_runs_stay_on_it_and_rounds_never_cut_a_block(monkeypatch):
+    pieces, reads, advance, read = [], [], CompiledRunner.advance, CompiledRunner.read
+
+    def watched(self, plan, deadline):
+        pieces.extend(plan.batches[: plan.pieces].tolist())
+        return advance(self, plan, deadline)
+
+    monkeypatch.setattr(CompiledRunner, "advance", watched)
+    monkeypatch.setattr(CompiledRunner, "read", lambda *given: reads.append(1) or read(*given))
+    monkeypatch.setattr(driver, "_first_pace", lambda job: 5)
+    monkeypatch.setattr(driver, "ROUND_SECONDS", 0)
+    with compiling_for("gpu"):
+        agent = sarsa(jsarsa.Table(0.3), credit=jsarsa.Traces(0.7))
+        train(agent, CLIFF, KEY, steps=150, window=100, runs=3)
+    assert pieces == [32, 32, 32, 4, 32, 18]
+    assert len(reads) == 1
 
 
 def test_a_result_says_where_it_ran_also_when_it_comes_from_a_file(tmp_path):
