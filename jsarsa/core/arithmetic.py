@@ -1,6 +1,6 @@
 """Float32 arithmetic that gives the same bits in every layout, and sums that never stall."""
 
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jsarsa._xla.backend import by_platform
 from jsarsa._xla.hints import stored
 
 _ADDED_AT_ONCE = 8
@@ -28,6 +29,11 @@ def times(a: Any, b: Any) -> Array:
 def in_full_precision() -> Any:
     """Return a context for float32 matrix products. A GPU's keep 11 bits by default, a TPU's 8."""
     return jax.default_matmul_precision("highest")
+
+
+def dot(a: Array, b: Array) -> Array:
+    """Return `a @ b` in float32. A CPU's is that anyway, and is slower if asked."""
+    return by_platform(jnp.matmul, partial(jnp.matmul, precision="highest"), a, b)
 
 
 def or_nan(sound: Any, value: Array) -> Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa.core.arithmetic import in_full_precision, or_nan, times
+from jsarsa.core.arithmetic import dot, in_full_precision, or_nan, times
 from jsarsa.core.batching import some, zero_unless
 from jsarsa.core.checks import LARGEST_FLOAT, check_shape
 from jsarsa.core.fields import Varying, checked, number, part
@@ -115,8 +115,8 @@ class Linear(Q[LinearState]):
         if self.sparse:
             return sparse.values(self.features, state, obs)
         with in_full_precision():
-            values = self.features(obs, state.spec) @ self.weights(state)
-        return or_nan(state.spec.is_readable(obs), values)
+            x = self.features(obs, state.spec)
+        return or_nan(state.spec.is_readable(obs), dot(x, self.weights(state)))
 
     def value(self, state: LinearState, obs: PyTree, action: Array) -> Array:
         if works_by_rows(self) and state.ledger is None:
