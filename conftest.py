@@ -9,6 +9,8 @@ from matplotlib import pyplot
 
 from jsarsa.cli import actions, commands
 
+COMPILE = "/jax/core/compile/backend_compile_duration"
+
 os.environ["MPLBACKEND"] = "Agg"
 # Every test also checks that nothing relies on implicit promotion.
 jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -24,6 +26,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+_compiled = []
+jax.monitoring.register_event_duration_secs_listener(
+    lambda event, *_, **__: _compiled.append(None) if event == COMPILE else None
+)
+
+
+@pytest.fixture(autouse=True)
+def _bounded_caches():
+    """JAX keeps each program's memory maps, and a process that runs out of them crashes."""
+    if len(_compiled) > 1000:
+        _compiled.clear()
+        jax.clear_caches()
+
+
 @pytest.fixture
 def lenient():
     """For other people's libraries, which need JAX's usual promotion rules."""
@@ -37,7 +53,7 @@ def compiles():
     seen = []
 
     def listen(event, seconds, **details):
-        if event == "/jax/core/compile/backend_compile_duration":
+        if event == COMPILE:
             seen.append(details)
 
     jax.monitoring.register_event_duration_secs_listener(listen)

@@ -10,7 +10,7 @@ import jsarsa
 from experiments.accelerators.programs import PROGRAMS
 from jsarsa import train
 from jsarsa._xla.backend import compiling_for
-from jsarsa.execution import compiling, driver, runner
+from jsarsa.execution import driver, runner
 from jsarsa.execution.layout import bytes_of
 from tests.helpers import KEY, assert_same_bits
 from tests.training.test_devices import check_accelerator_branches
@@ -18,14 +18,13 @@ from tests.training.test_devices import check_accelerator_branches
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_they_give_the_cpus_results_and_lower_for_a_tpu(name, monkeypatch):
-    traced, trace = [], compiling.advance_group.trace
+    traced, lower = [], jax.stages.Traced.lower
 
-    class Watched:
-        def trace(self, *arguments, **statics):
-            traced.append(trace(*arguments, **statics))
-            return traced[-1]
+    def watched(program, **options):
+        traced.extend([program] * (program.fun_name == "advance_group"))
+        return lower(program, **options)
 
-    monkeypatch.setattr(compiling, "advance_group", Watched())
+    monkeypatch.setattr(jax.stages.Traced, "lower", watched)
     agent, env, options = PROGRAMS[name]
     check_accelerator_branches(agent, env, runs=3, **options)
     text = traced[-1].lower(lowering_platforms=("tpu",)).as_text(debug_info=True)

@@ -6,7 +6,7 @@ import pytest
 
 import jsarsa
 from jsarsa import envs, train
-from jsarsa.execution import compiling, host
+from jsarsa.execution import compiling
 from tests.helpers import KEY, Scripted, assert_same_bits, python, sarsa
 from tests.training.test_calls import ENV
 
@@ -18,8 +18,7 @@ def test_a_compiler_option_that_jax_does_not_know_costs_speed_only(monkeypatch):
         "xla_cpu_scheduler_type": "GONE",
         "xla_cpu_prefer_vector_width": 256,
     }
-    for module in (compiling, host):
-        monkeypatch.setattr(module, "step_options", lambda *_: options)
+    monkeypatch.setattr(compiling, "step_options", lambda *_: options)
     assert_same_bits(train(sarsa(), ENV, KEY, steps=9).q_values(), usual)
     assert train(sarsa(), envs.from_gymnasium("Blackjack-v1"), KEY, steps=9).q_values().any()
 

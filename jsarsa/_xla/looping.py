@@ -80,11 +80,13 @@ def in_stretches(
     *,
     longest: int,
     unroll: int,
+    waits: bool,
 ) -> T:
     """Take a traced number of steps, in stretches whose lengths depend on the platform.
 
     `begin(state, most)` returns what a stretch shares and what it carries. `step(shared, index,
-    carried)` moves the latter on, and `end(carried, steps)` makes a state of it again.
+    carried)` moves the latter on, and `end(carried, steps)` makes a state of it again. A step
+    that `waits` for the host anyway gains nothing from an accelerator's blocks.
     """
 
     def stretches(most: int, least: int, loop: Any, carry: tuple[T, Array]) -> tuple[T, Array]:
@@ -116,4 +118,5 @@ def in_stretches(
         with jax.named_scope("tail"):
             return stretches(_TAIL, 1, guarded, carry)
 
-    return by_platform(partial(stretches, longest, 1, traced), blocks_and_tail, (state, count))[0]
+    plain, carry = partial(stretches, longest, 1, traced), (state, count)
+    return (plain(carry) if waits else by_platform(plain, blocks_and_tail, carry))[0]

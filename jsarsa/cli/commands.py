@@ -157,5 +157,5 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="jsarsa")
         except (ValueError, TypeError, OSError, ImportError) as error:
-            say(error)
+            say(" ".join([str(error), *getattr(error, "__notes__", ())]))
             sys.exit(1)

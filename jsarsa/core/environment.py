@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.checks import check_shape, named_numbers
-from jsarsa.core.host_environment import HostEnvironment
 from jsarsa.core.module import Module, PyTree, replaced_code
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import TimeStep
@@ -91,10 +90,11 @@ def standardized(timestep: TimeStep, spec: Spec) -> TimeStep:
 
 
 def require_compiled(env: Any, user: str) -> None:
-    if isinstance(env, HostEnvironment):
-        raise TypeError(f"{user} needs an environment written in JAX, but {env.description}")
-    if not isinstance(env, Environment):
-        raise TypeError(
-            f"{user}: env must be an instance of a jsarsa.envs.Environment, got {env!r}; "
-            "from_gymnasium and from_gymnax convert others"
-        )
+    if isinstance(env, Environment):
+        return
+    if isinstance(description := getattr(env, "description", None), str):
+        raise TypeError(f"{user} needs an environment written in JAX, but {description}")
+    raise TypeError(
+        f"{user}: env must be an instance of a jsarsa.envs.Environment, got {env!r}; "
+        "from_gymnasium, from_pgx and their like in jsarsa.envs convert others"
+    )

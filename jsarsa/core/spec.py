@@ -76,21 +76,40 @@ class Discrete:
 
 @dataclasses.dataclass(frozen=True, init=False)
 class Box:
-    """An array of real numbers between `low` and `high`, which may be infinite."""
+    """An array of real numbers between `low` and `high`, which may be infinite.
+
+    A box of integers is `whole`. If it has few enough different values, a `Table` can read it.
+    """
 
     low: float | tuple[float, ...]
     high: float | tuple[float, ...]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    whole: bool = dataclasses.field(init=False, repr=False)
 
     def __init__(
-        self, low: Any, high: Any, shape: tuple[int, ...] | None = None, dtype: Any = np.float32
+        self,
+        low: Any,
+        high: Any,
+        shape: tuple[int, ...] | None = None,
+        dtype: Any = np.float32,
+        *,
+        whole: bool = False,
     ) -> None:
         shape = np.broadcast_shapes(np.shape(low), np.shape(high)) if shape is None else shape
         if not np.all(np.less_equal(low, high)):
             raise ValueError(f"Box: low must not exceed high, got {low} and {high}")
         low, high = _hashable(low, shape), _hashable(high, shape)
         vars(self).update(low=low, high=high, shape=tuple(shape), dtype=np.dtype(dtype))
+        vars(self)["whole"] = whole or self.dtype.kind in "iub"
+
+    @property
+    def sizes(self) -> tuple[int, ...] | None:
+        """The number of values of each element, or None unless they can be counted."""
+        low, high = self.bounds
+        if not self.whole or abs(self.bounds).max(initial=0) > 2**24:  # float32 ends there.
+            return None
+        return tuple((np.floor(high) - np.ceil(low) + 1).astype(int).tolist())
 
     @property
     def bounds(self) -> np.ndarray:
@@ -142,9 +161,17 @@ class Spec:
 
     @cached_property
     def num_states(self) -> int | None:
-        """The number of different observations, or None if some are real numbers."""
-        finite = all(isinstance(each, Discrete) for each in self.spaces)
-        return math.prod(self.index_sizes) if finite else None
+        """The number of different observations; None for real numbers, or a vast `Box`."""
+        sizes = self._digit_sizes
+        if sizes is None or (len(sizes) > len(self.index_sizes) and np.log2(sizes).sum() > 31):
+            return None
+        return math.prod(sizes)
+
+    @cached_property
+    def _digit_sizes(self) -> tuple[int, ...] | None:
+        """The range of each number in a finite observation."""
+        sizes: list[Any] = [space.sizes for space in self.spaces]
+        return None if None in sizes else tuple(n for some in sizes for n in some)
 
     def example(self) -> PyTree:
         """Return an observation of zeros."""
@@ -184,19 +211,25 @@ class Spec:
 
     def state_index(self, obs: PyTree) -> Array:
         """Number a finite observation, last component fastest; out of range if a component is."""
-        indices = self.indices(obs)
-        if len(indices) == 1:
-            return indices[0]
-        inside = reduce(jnp.logical_and, map(in_range, indices, self.index_sizes))
-        index = jnp.ravel_multi_index(indices, self.index_sizes, mode="clip")
+        digits: list[Array] = []
+        for space, value in zip(self.spaces, jax.tree.leaves(obs), strict=True):
+            value = _counted(space, value) if isinstance(space, Box) else value
+            digits.extend(value if value.ndim else [value])
+        if len(digits) == 1:
+            return digits[0]
+        sizes: Any = self._digit_sizes
+        inside = reduce(jnp.logical_and, map(in_range, digits, sizes))
+        index = jnp.ravel_multi_index(digits, sizes, mode="clip")
         return jnp.where(inside, index, -1).astype(jnp.int32)
 
     def observation(self, index: Array) -> PyTree:
         """Invert `state_index`."""
-        indices = iter(jnp.unravel_index(index, self.index_sizes))
+        digits = iter(jnp.unravel_index(index, self._digit_sizes))  # type: ignore[arg-type]
 
-        def take(space: Discrete) -> Array:
-            return jnp.stack([next(indices) for _ in space.sizes]).reshape(space.shape)
+        def take(space: Any) -> Array:
+            counted = jnp.stack([next(digits) for _ in space.sizes])
+            lowest = np.ceil(space.bounds[0]).astype(np.int32)
+            return (counted + lowest).astype(space.dtype).reshape(space.shape)
 
         return jax.tree.map(take, self.obs)
 
@@ -215,10 +248,19 @@ class Spec:
         return jnp.concatenate([vector for vectors in parts for vector in vectors])
 
 
+def _counted(space: Box, value: Array) -> Array:
+    """Count each element of a whole box from its lowest value; −1 if it is not whole."""
+    real = value.astype(jnp.float32).ravel() - np.ceil(space.bounds[0]).astype(np.float32)
+    return jnp.where(real == jnp.floor(real), real, -1).astype(jnp.int32)
+
+
 def held_by(space: Discrete | Box, value: Any) -> np.ndarray:
     """Return a copy in the dtype of `space`, unless that would round or wrap an integer."""
     given = np.asarray(value)
     if space.dtype.kind not in "iub" or given.dtype == space.dtype:
+        if getattr(space, "whole", False) and given.dtype.kind == "f" and (given % 1 > 0).any():
+            lost = given[given % 1 > 0].flat[0]
+            raise ValueError(f"an observation holds {lost}, but its space has only integers")
         return given.astype(space.dtype)
     with np.errstate(invalid="ignore") if given.dtype.kind == "f" else nullcontext():
         held = given.astype(space.dtype)

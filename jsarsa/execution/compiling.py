@@ -1,5 +1,6 @@
 """Compiling a job's programs for a layout, from shapes alone."""
 
+import weakref
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ from jsarsa.execution.programs import (
 from jsarsa.execution.recorders import Recorder
 from jsarsa.execution.shares import Shares
 from jsarsa.execution.stacking import StackedLoops
-from jsarsa.loops.loop import Loop
+from jsarsa.host.link import Link
 
 
 class Outline(NamedTuple):
@@ -65,7 +66,11 @@ class Blueprint(NamedTuple):
     @property
     def block(self) -> int:
         """Steps outside a whole block are other kernels, which may round in another way."""
-        return BLOCK if self.placement.platform != "cpu" and isinstance(self.loop, Loop) else 1
+        return 1 if self.placement.platform == "cpu" or self.on_host else BLOCK
+
+    @property
+    def on_host(self) -> bool:
+        return isinstance(self.loop.env, Link)
 
 
 class Program(NamedTuple):
@@ -83,8 +88,17 @@ def debugging() -> bool:
 
 @lru_cache(maxsize=64)
 def _kept(*program: Any) -> list[Program]:
-    """A place for an executable. JAX caches it too, but takes milliseconds to find it."""
+    """The only place that holds an executable.
+
+    JAX would keep thousands. Each takes up to hundreds of memory maps, and a process that runs
+    out of those crashes.
+    """
     return []
+
+
+def _forget_programs(trace: Any) -> None:
+    """Follow `jax.clear_caches`, which drops the traces that name them."""
+    _kept.cache_clear()
 
 
 class Compiler:
@@ -112,7 +126,7 @@ class Compiler:
 
         leaves, structure = jax.tree.flatten(agent)
         options, statics = start_options(self.platform), {"mesh": self.layout.mesh}
-        return self._traced(start_group, arguments, statics, options, structure, *leaves)
+        return self._traced(start_group, arguments, statics, options, (), structure, *leaves)
 
     def step(self) -> Callable[[], Program]:
         def arguments() -> tuple[Any, ...]:
@@ -122,7 +136,7 @@ class Compiler:
         job = self.job
         options = step_options(self.platform, job.loop, job.shapes.loop.agent, self.layout.lanes)
         with compiling_for(self.platform):
-            return self._traced(advance_group, arguments, {"how": self.how}, options)
+            return self._traced(advance_group, arguments, {"how": self.how}, options, (2,))
 
     def _traced(
         self,
@@ -130,17 +144,19 @@ class Compiler:
         arguments: Callable[[], tuple[Any, ...]],
         statics: dict[str, Any],
         options: dict[str, Any],
+        donated: tuple[int, ...],
         *kind: Any,
     ) -> Callable[[], Program]:
-        if debugging():
-            return partial(Program, partial(function, **statics))
-        place = self.job.placement, self.layout[1:3], frozenset(options.items())
-        kept = _kept(function, self.job.outline.trace, *place, *statics.values(), *kind)
-        lowered = None if kept else function.trace(*arguments(), **statics).lower()
+        place = self.job.placement, self.layout[1:3], frozenset(options.items()), debugging()
+        name = weakref.ref(self.job.outline.trace, _forget_programs)
+        if kept := _kept(function, name, *place, *statics.values(), *kind):
+            return lambda: kept[0]
+        # A new function, so that JAX's own caches let go of the program when `_kept` does.
+        jitted = jax.jit(partial(function, **statics), donate_argnums=donated)
+        lowered = None if debugging() else jitted.trace(*arguments()).lower()
 
         def build() -> Program:
-            if not kept:
-                kept.append(_measured(compiled(lowered, options)))
+            kept[:] = [_measured(compiled(lowered, options)) if lowered else Program(jitted)]
             return kept[0]
 
         return build

@@ -202,4 +202,5 @@ def _raise_faults(job: Job, runner: Runner) -> None:
         run, env = np.argwhere(harmful)[0]
         fault = jax.tree.map(lambda column: column[run, env], faults)
         problem = fault.describe(job.loops[0].env.spec)
-        raise ValueError(f"in run {job.seed[run]}, the environment showed {problem}")
+        name = f" {job.env.name}" if job.on_host else ""
+        raise ValueError(f"in run {job.seed[run]}, the environment{name} showed {problem}")

@@ -1,5 +1,6 @@
 """The identity of a job: everything that decides its results."""
 
+import dataclasses
 from typing import Any
 
 from jsarsa.core.arrays import dotted
@@ -10,8 +11,18 @@ from jsarsa.storage.saving import packed_agent
 from jsarsa.storage.trials import metrics_trial
 
 
+@dataclasses.dataclass
+class HostLoop:
+    """How files describe a loop on a host environment."""
+
+    agent: Any
+    env: Any
+    num_envs: int
+
+
 def described_loops(job: Job) -> Any:
-    return job.loops[0] if len(job.loops) == 1 else list(job.loops)
+    loops = [HostLoop(x.agent, x.env.host, x.num_envs) if job.on_host else x for x in job.loops]
+    return loops[0] if len(loops) == 1 else loops
 
 
 def identity_of(job: Job, evaluations: dict[str, int]) -> Identity:
@@ -29,7 +40,7 @@ def identity_of(job: Job, evaluations: dict[str, int]) -> Identity:
     if job.metrics:
         code["metrics"] = tried_code(metrics_trial(job.loops[0], job.metrics))
     if job.on_host:
-        values, sources = job.loops[0].env.read_settings()
+        values, sources = job.env.read_settings()
         settings |= describe(values, "env")
         code |= {dotted("env", name): python_code(text) for name, text in sources.items()}
     if (start := job.agents if job.continued is None else job.continued) is not None:

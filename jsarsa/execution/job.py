@@ -12,11 +12,9 @@ from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.environment import require_compiled
-from jsarsa.core.host_environment import HostEnvironment
 from jsarsa.execution.budget import Budget
 from jsarsa.execution.cluster import ClusterRunner, SpanningRunner
 from jsarsa.execution.compiling import Blueprint, Outline
-from jsarsa.execution.host import HostLoop, HostRunner
 from jsarsa.execution.layout import bytes_of
 from jsarsa.execution.measuring import Measuring
 from jsarsa.execution.memory import COPIES, check_fits
@@ -26,6 +24,8 @@ from jsarsa.execution.programs import Run, start_loop
 from jsarsa.execution.recorders import Recorder
 from jsarsa.execution.runner import CompiledRunner, Runner
 from jsarsa.execution.stacking import StackedLoops, stack_loops
+from jsarsa.host.environment import HostEnvironment, link_to
+from jsarsa.host.link import Link
 from jsarsa.loops.evaluate import episode_allowance
 from jsarsa.loops.loop import Loop
 from jsarsa.storage.trials import Trial, trials
@@ -37,7 +37,7 @@ MAX_RUNS = 10**8
 def make_loop(agent: Agent[Any], env: Any, num_envs: int | None) -> Any:
     check_type("train(agent, env, key): agent", agent, Agent)
     if isinstance(env, HostEnvironment):
-        return HostLoop(agent, env, env.width if num_envs is None else num_envs)
+        return Loop(agent, link_to(env), env.width if num_envs is None else num_envs)
     require_compiled(env, "train")
     return Loop(agent, env, 1 if num_envs is None else num_envs)
 
@@ -109,7 +109,12 @@ class Job:
 
     @property
     def on_host(self) -> bool:
-        return isinstance(self.loops[0], HostLoop)
+        return isinstance(self.loops[0].env, Link)
+
+    @property
+    def env(self) -> Any:
+        """The first setting's environment, as it was given."""
+        return self.loops[0].env.host if self.on_host else self.loops[0].env
 
     @property
     def trials(self) -> list[Trial]:
@@ -146,7 +151,7 @@ class Job:
             check_runs_fit(len(self.seed), self.shapes)
         if saved is None and self.continued is not None:
             saved = Run(self.continued, recorder.empty(len(self.seed)))
-        make = partial(HostRunner if self.on_host else CompiledRunner, self.blueprint)
+        make = partial(CompiledRunner, self.blueprint)
         per_run: dict[str, Any] = {
             "setting": self.setting,
             "seed": self.seed,

@@ -14,11 +14,10 @@ from jsarsa._xla.digests import trace_digest
 from jsarsa.core.batching import drop_axis, each
 from jsarsa.core.environment import standardized
 from jsarsa.core.settings import has_foreign_code
-from jsarsa.core.types import TimeStep
 from jsarsa.execution.recorders import WINDOW_CURVES
 from jsarsa.execution.stacking import StackedLoops
-from jsarsa.loops.interaction import Choice, Move, learn_from
-from jsarsa.loops.loop import Draws, Loop, LoopState, take_step
+from jsarsa.host.link import Link
+from jsarsa.loops.loop import Draws, LoopState, take_step
 
 Metrics = Mapping[str, Callable[[Any, Any], Any]]
 RESERVED = (
@@ -101,7 +100,7 @@ def logged_numbers(
 @jax.jit
 def _shown_info(loops: StackedLoops, setting: Array, state: LoopState) -> dict[str, Array]:
     """As `_info`, for the environment alone, which is quicker to trace."""
-    if not isinstance(loop := loops.at(setting), Loop):
+    if isinstance((loop := loops.at(setting)).env, Link):
         return {}
 
     def shown(world: Any) -> dict[str, Array]:
@@ -113,15 +112,8 @@ def _shown_info(loops: StackedLoops, setting: Array, state: LoopState) -> dict[s
 
 @jax.jit
 def _info(loops: StackedLoops, setting: Array, state: LoopState) -> dict[str, Array]:
-    loop = loops.at(setting)
-    if isinstance(loop, Loop):
-        return take_step(loop, state, drop_axis(Draws.ahead(state.stream, 1)), None)[1].info
-    here, zero = state.episode.situation, jnp.zeros(loop.num_envs, jnp.float32)
-    agent, no = loop.agent, zero > 0
-    choice = Choice(zero.astype(jnp.int32), zero + 1 if agent.uses_probability else None)
-    next_choice = choice if agent.uses_next_action else None
-    move = Move(here, choice, TimeStep(here.obs, zero, no, no), here, next_choice, None)
-    return learn_from(agent, state.agent, state.episode, move, None)[2].info
+    draws = drop_axis(Draws.ahead(state.stream, 1))
+    return take_step(loops.at(setting), state, draws, None)[1].info
 
 
 def check_names(metrics: Metrics, numbers: tuple[str, ...], taken: tuple[str, ...] = ()) -> None:

@@ -15,7 +15,8 @@ from jsarsa.agents.pooling import can_pool
 from jsarsa.core.arrays import to_numpy, with_keys
 from jsarsa.core.checks import check_key
 from jsarsa.execution.layout import bytes_of, cores
-from jsarsa.loops.loop import Loop, LoopState
+from jsarsa.host.link import Link
+from jsarsa.loops.loop import LoopState
 from jsarsa.storage.layout import LEARNED, parts_of
 
 Device = Any
@@ -101,7 +102,7 @@ def place(loop: Any, state: LoopState, runs: int, device: Device) -> Placement:
     small = seconds * -(-runs // cores()) < costs.ACCELERATOR_STEP
     if not named and small and own[0].platform != "cpu":
         own = [cpu] if (cpu := local_cpu()) else own
-    return Placement(tuple(own[: runs if isinstance(loop, Loop) else 1]))
+    return Placement(tuple(own[: 1 if isinstance(loop.env, Link) else runs]))
 
 
 def _local(devices: Sequence[Any]) -> list[Any]:
@@ -109,7 +110,7 @@ def _local(devices: Sequence[Any]) -> list[Any]:
 
 
 def _most_shares(loop: Any, runs: int, devices: list[Any]) -> int:
-    learns_in_jax = isinstance(loop, Loop) and not isinstance(loop.agent, Frozen)
+    learns_in_jax = not (isinstance(loop.env, Link) or isinstance(loop.agent, Frozen))
     return len(devices) // runs if learns_in_jax and not jit_is_off() else 1
 
 

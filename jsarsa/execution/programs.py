@@ -20,6 +20,7 @@ from jsarsa.execution.layout import ENVS, RUNS
 from jsarsa.execution.recorders import Recorder
 from jsarsa.execution.shares import Shares
 from jsarsa.execution.stacking import StackedLoops
+from jsarsa.host.link import Link
 from jsarsa.loops.folding import fold
 from jsarsa.loops.logs import StepLog
 from jsarsa.loops.loop import LoopState
@@ -63,7 +64,9 @@ class Stepping(NamedTuple):
 def advance_run(
     loops: StackedLoops, recorder: Recorder, plan: Plan, setting: Array, run: Run, *, how: Stepping
 ) -> Run:
+    """Carry out `plan`, or as much as a host answers. Its `Progress` then counts this call's."""
     loop, length = loops.at(setting), how.segment
+    on_host = isinstance(loop.env, Link)
 
     def record(tally: Any, step: StepLog, state: Any) -> Any:
         step = all_rows(step)
@@ -86,20 +89,37 @@ def advance_run(
     def segment(closes: Array, carry: tuple[Run, Array, Array]) -> tuple[Run, Array, Array]:
         (state, log), left, room = carry
         size = jnp.minimum(left, room)
-        state, tally = steps(state, recorder.begin(log), size)
-        log = recorder.end(log, tally, size * loop.num_envs, (size == room) | closes)
-        return Run(state, log), left - size, jnp.int32(length)
+        later, tally = steps(state, recorder.begin(log), size)
+        transitions, complete = size * loop.num_envs, (size == room) | closes
+        if on_host:
+            transitions = (later.env.transitions - state.env.transitions).sum(dtype=jnp.int32)
+            complete &= ~later.env.halted
+        log = recorder.end(log, tally, transitions, complete)
+        return Run(later, log), left - size, jnp.int32(length)
+
+    def goes_on(run: Run, more: Array) -> Array:
+        return more & ~in_any_run(run.loop.env.halted) if on_host else more
 
     def has_work(carry: tuple[Run, Array, Array]) -> Array:
-        active = recorder.active(recorder.begin(carry[0].log))
-        return carry[1] > 0 if active is None else (carry[1] > 0) & in_any_run(active)
+        active, more = (
+            recorder.active(recorder.begin(carry[0].log)),
+            goes_on(carry[0], carry[1] > 0),
+        )
+        return more if active is None else more & in_any_run(active)
 
-    def piece(index: Array, run: Run) -> Run:
+    def piece(carry: tuple[Run, Array]) -> tuple[Run, Array]:
+        run, index = carry
         closes, start = plan.closes[index], (run, plan.batches[index], length - plan.offset[index])
-        state, log = jax.lax.while_loop(has_work, partial(segment, closes), start)[0]
-        return Run(state, recorder.close(log, plan.window[index], closes, loop.agent, state.agent))
+        state, log = run = jax.lax.while_loop(has_work, partial(segment, closes), start)[0]
+        closes = goes_on(run, closes)
+        log = recorder.close(log, plan.window[index], closes, loop.agent, state.agent)
+        return Run(state, log), index + 1
 
-    return jax.lax.fori_loop(jnp.int32(0), plan.pieces, piece, run)
+    if on_host:
+        afresh = jax.tree.map(jnp.zeros_like, run.loop.env)
+        run = run._replace(loop=run.loop._replace(env=afresh))
+    start = run, jnp.int32(0)
+    return jax.lax.while_loop(lambda x: goes_on(x[0], x[1] < plan.pieces), piece, start)[0]
 
 
 def partitions(run: Run, shares: Shares | None) -> Run:
@@ -120,7 +140,6 @@ def _as(structure: Any, state: Any) -> Any:
     return structure.unflatten(jax.tree.leaves(state))
 
 
-@partial(jax.jit, static_argnames="mesh")
 def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
     def start(shared: Any, runs: Any) -> Run:
         flat = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), runs)
@@ -130,7 +149,6 @@ def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
     return _on_each_device(start, mesh, jax.P(RUNS), jax.P(RUNS))(shared, runs)
 
 
-@partial(jax.jit, static_argnames="how", donate_argnames="runs")
 def advance_group(shared: Any, setting: Array, runs: Run, how: Stepping) -> Run:
     """A block's lanes are vectorized, and blocks take turns."""
     whole, spread = jax.tree.structure(runs.loop), partitions(runs, how.shares)

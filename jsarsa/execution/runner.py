@@ -1,22 +1,29 @@
-"""Advancing many runs of a compiled environment."""
+"""Advancing many runs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jsarsa._xla.backend import free_bytes
 from jsarsa.core.arrays import to_numpy, with_keys
 from jsarsa.core.module import PyTree
+from jsarsa.core.random import scrambled
 from jsarsa.execution.budget import Plan
 from jsarsa.execution.compiling import Blueprint, Compiler, debugging
 from jsarsa.execution.layout import Layout, bytes_of, choose_layout, fitted
 from jsarsa.execution.memory import check_fits
 from jsarsa.execution.programs import Run
 from jsarsa.execution.signals import Interrupted, interruptible
+from jsarsa.execution.stacking import StackedLoops
+from jsarsa.host.environment import line_to, link_to
 
 
 class Advance(NamedTuple):
@@ -27,7 +34,7 @@ class Advance(NamedTuple):
 
 
 class Runner(ABC):
-    """Holds the runs of a job between calls. Subclasses differ in where environments step."""
+    """Holds the runs of a job between calls."""
 
     @abstractmethod
     def advance(self, plan: Plan, deadline: float) -> Advance:
@@ -43,6 +50,8 @@ class Runner(ABC):
 
 def layout_for(job: Blueprint, runs: int, agent: Any) -> Layout:
     """Lay out runs that start from states like `agent`, so that they fit their devices."""
+    if job.on_host:  # All copies of its environment are stepped in one call.
+        return Layout(1, 1, runs)
     layout = choose_layout(runs, job.loop, job.shapes, job.placement)
     if job.placement.platform == "cpu" or (free := _least_free(job)) is None:
         return layout
@@ -79,14 +88,26 @@ class CompiledRunner(Runner):
         agents: Any = None,
         saved: Run | None = None,
     ) -> None:
-        self.size, self.debugging = len(seed), debugging()
+        self.job, self.size, self.debugging = job, len(seed), debugging()
+        with ExitStack() as opened:
+            if saved is not None and job.on_host:
+                self._start_episodes_of(saved, setting, opened)
+            else:
+                self._start(setting, seed, agents, saved, opened)
+            self.opened = opened.pop_all()
+
+    def _start(
+        self, setting: np.ndarray, seed: np.ndarray, agents: Any, saved: Any, opened: ExitStack
+    ) -> None:
+        job = self.job
         agent = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), agents)
         self.layout = layout_for(job, self.size, agent)
         self.compiler = compiler = Compiler(job, self.layout)
         self.pool = ThreadPoolExecutor(max(2, self.layout.threads))
+        opened.callback(self.pool.shutdown, wait=False, cancel_futures=True)
         start = self.pool.submit(compiler.start(agent)) if saved is None else None
         self.program = self.pool.submit(self._checked, compiler.step())
-        self.shared = self.put((job.stacked, job.recorder), compiler.everywhere)
+        self.shared = self.put((self._connected(opened), job.recorder), compiler.everywhere)
         self.setting = [self.put(x, compiler.by_run) for x in self._split(setting.astype(np.int32))]
         if start is None:
             groups = self._split(with_keys(saved, job.shapes))
@@ -94,12 +115,47 @@ class CompiledRunner(Runner):
             shared = (*self.shared, self.put(job.key, compiler.everywhere))
             inputs = zip(self.setting, self._split((seed.astype(np.uint32), agents)), strict=True)
             begin = start.result().call
+            if self.line is not None:
+                begin = partial(self._first_call, begin)
             groups = (begin(shared, (x, *self.put(rest, compiler.by_run))) for x, rest in inputs)
         if not self.layout.resident:
             groups = map(jax.device_get, groups)
         elif start is None or compiler.how.shares is not None:
             groups = (self.put(runs, compiler.of_runs) for runs in groups)
         self.groups = list(groups)
+
+    def _start_episodes_of(self, saved: Run, setting: np.ndarray, opened: ExitStack) -> None:
+        """A host's state is not saved. Its new seeds come from where each run's stream stands."""
+        stream, job = saved.loop.stream, self.job
+        self.job = job._replace(key=jax.tree.map(jnp.zeros_like, job.key))
+        seed = scrambled(stream.key[0][:, 0] ^ scrambled(stream.low[:, 0]))
+        self._start(setting, seed, with_keys(saved.loop.agent, job.shapes.loop.agent), None, opened)
+        stream, log = self.put(next(self._split((stream, saved.log))), self.compiler.by_run)
+        self.groups = [Run(self.groups[0].loop._replace(stream=stream), log)]
+
+    def _connected(self, opened: ExitStack) -> StackedLoops:
+        """Open any host environment, and return the loops that reach it."""
+        loops, loop = self.job.stacked, self.job.loop
+        self.line: Any = None
+        if not self.job.on_host:
+            return loops
+        self.line = opened.enter_context(line_to(loop.env.host, self.size * loop.num_envs))
+        link = link_to(loop.env.host, self.line.ticket)
+        return loops.replace(stacked=loops.stacked.replace(env=link))
+
+    def _attended(self, call: Callable[[], Run], deadline: float, *, apart: bool) -> Run:
+        def finished() -> Run:
+            return jax.block_until_ready(call())
+
+        # Processes must stop at one place, so none may halt to find that it should have run apart.
+        apart = apart or self.compiler.platform != "cpu" or jax.process_count() > 1
+        return self.line.attend(finished, deadline, self.pool, apart=apart and not self.debugging)
+
+    def _first_call(self, program: Any, *arguments: Any) -> Run:
+        runs = self._attended(partial(program, *arguments), math.inf, apart=True)
+        if (error := self.line.take_error()) is not None:
+            raise error
+        return runs
 
     def put(self, tree: PyTree, shardings: Any) -> PyTree:
         return jax.device_put(tree, shardings)
@@ -130,6 +186,9 @@ class CompiledRunner(Runner):
         if self.debugging:  # The program may then run outside `jit`, and index the plan.
             shared = self.put(shared, self.compiler.everywhere)
 
+        if self.line is not None:
+            return self._advance_on_host(partial(program, shared, *self.setting), plan, deadline)
+
         def advance(setting: Any, runs: Run) -> Run:
             if not self.layout.resident:
                 return jax.device_get(
@@ -144,6 +203,18 @@ class CompiledRunner(Runner):
         self.groups = list(each(advance, self.setting, self.groups))
         return Advance(plan.length)
 
+    def _advance_on_host(self, program: Any, plan: Plan, deadline: float) -> Advance:
+        try:
+            with interruptible():
+                self.groups = [
+                    self._attended(partial(program, *self.groups), deadline, apart=False)
+                ]
+        except Interrupted as signal:
+            return Advance(0, signal)
+        progress = self.read(lambda run: run.loop.env)
+        batches = int(progress.batches[0]) if progress.halted[0] else plan.length
+        return Advance(batches, self.line.take_error())
+
     def read(self, select: Callable[[Run], Any]) -> Any:
         def join(*groups: Any) -> np.ndarray:
             joined = np.concatenate([self.fetched(group) for group in groups])
@@ -152,4 +223,4 @@ class CompiledRunner(Runner):
         return jax.tree.map(join, *map(select, self.groups))
 
     def close(self) -> None:
-        self.pool.shutdown(wait=False, cancel_futures=True)
+        self.opened.close()

@@ -16,6 +16,7 @@ from jsarsa.core.batching import select
 from jsarsa.core.checks import check_count, check_key, check_type
 from jsarsa.core.environment import Environment, require_compiled
 from jsarsa.core.names import suggesting_keywords
+from jsarsa.core.spec import Discrete
 from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.loops.faults import INFINITE
 from jsarsa.loops.folding import fold
@@ -38,7 +39,8 @@ def episode_allowance(env: Any) -> int:
 
 
 def usual_allowance(env: Any) -> int:
-    return max(10_000, min(env.spec.num_states or 0, 10**7))
+    discrete = all(isinstance(space, Discrete) for space in env.spec.spaces)
+    return max(10_000, min(env.spec.num_states if discrete else 0, 10**7))
 
 
 @suggesting_keywords

@@ -21,7 +21,8 @@ class Fault(NamedTuple):
 
     `kind` is 0 for none, one of the constants above, or i where the observation's i-th integer
     (counted from 1) was `value`. For `NAN` and `INFINITE`, `value` numbers the element; for
-    `BAD_REWARD` and `NOT_WHOLE` it holds the bits of a float.
+    `BAD_REWARD` and `NOT_WHOLE` it holds the bits of a float. An integer outside a `Box` that a
+    table could read counts as `INFINITE`: it too harms only some agents.
     """
 
     kind: Array
@@ -40,7 +41,8 @@ class Fault(NamedTuple):
                 f"an observation with the index {self.value} where its spec allows 0 to {size - 1}"
             )
         if self.kind in (NAN, INFINITE):
-            problem = "NaN" if self.kind == NAN else "infinite, and the values diverged"
+            far = "infinite" if spec.num_states is None else "outside its Box"
+            problem = "NaN" if self.kind == NAN else f"{far}, and the values diverged"
             return f"an observation whose {_element(spec, int(self.value))} is {problem}"
         return {
             NO_LEGAL_ACTION: "a state with no legal action, and did not terminate",
@@ -87,6 +89,11 @@ def _in_observation(spec: Spec, obs: Any) -> list[tuple[Array, int, Array]]:
             rank = jnp.where(jnp.isnan(real), place + 2**30, place)
             worst = _largest(jnp.where(jnp.isfinite(real), 0, rank))
             found.insert(0, (worst > 2**30, NAN, worst - 2**30 - 1))
+            found.append((worst > 0, INFINITE, worst - 1))
+        if isinstance(space, Box) and spec.num_states is not None and leaf.size:
+            (low, high), real = space.bounds.astype(np.float32), leaf.astype(jnp.float32).ravel()
+            place = jnp.arange(start + 1, start + 1 + leaf.size, dtype=jnp.int32)
+            worst = _largest(jnp.where((real < low) | (real > high), place, 0))
             found.append((worst > 0, INFINITE, worst - 1))
         start += leaf.size
     return sorted(found, key=lambda check: check[1] == INFINITE)

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.looping import in_stretches, steps_at_once
+from jsarsa.core.batching import both
+from jsarsa.host.link import Link
 from jsarsa.loops.logs import StepLog
 from jsarsa.loops.loop import Draws, Loop, LoopState, take_step
 
@@ -28,18 +30,21 @@ def fold(
 
     `record` also gets the agent's state after each step. An environment waits, unchanged, while
     `active(tally)` is false for it; it must then stay so. A CPU draws `lookahead` steps at a
-    time, which changes the speed and nothing else.
+    time, which changes the speed and nothing else. Steps that a host does not answer are not taken.
     """
+    on_host = isinstance(loop.env, Link)
 
     def begin(carry: tuple[LoopState, T], most: int) -> tuple[Draws, Any]:
         state, tally = carry
-        taken = None if active(tally) is None else jnp.zeros(loop.num_envs, jnp.int32)
+        always = active(tally) is None and not on_host
+        taken = None if always else jnp.zeros(loop.num_envs, jnp.int32)
         return Draws.ahead(state.stream, most), (state, tally, taken)
 
     def advance(draws: Draws, index: Array, carry: Any) -> Any:
         state, tally, taken = carry
         now, valid = jax.tree.map(lambda words: _row(words, index), draws), active(tally)
         state, log = take_step(loop, state, now, valid)
+        valid = both(valid, ~state.env.halted) if on_host else valid
         taken = None if valid is None else taken + valid.astype(jnp.int32)
         return state, record(tally, log, state.agent), taken
 
@@ -47,7 +52,11 @@ def fold(
         state, tally, taken = carry
         return state._replace(stream=state.stream.advance(size if taken is None else taken)), tally
 
-    shape = {"longest": lookahead, "unroll": steps_at_once(loop.agent.sparse)}
+    shape: Any = {
+        "longest": lookahead,
+        "unroll": steps_at_once(loop.agent.sparse),
+        "waits": on_host,
+    }
     return in_stretches(batches, begin, advance, end, (state, tally), **shape)
 
 

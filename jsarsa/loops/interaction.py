@@ -1,4 +1,4 @@
-"""The agent's half of a step, which compiled and host loops share.
+"""The agent's half of a step.
 
 Everything here has a leading axis of environments.
 """

@@ -1,7 +1,6 @@
 """Acting, learning and resetting, as pure functions."""
 
 from dataclasses import field
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,15 +10,16 @@ from jax import Array
 from jsarsa._xla.looping import scan, steps_at_once
 from jsarsa.agents.base import Agent
 from jsarsa.agents.states import check_any_agent
-from jsarsa.core.batching import both, each, select
+from jsarsa.core.batching import select
 from jsarsa.core.checks import check_count, check_key
-from jsarsa.core.environment import Environment, require_compiled, standardized
+from jsarsa.core.environment import Environment, require_compiled
 from jsarsa.core.fields import count, part
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Stream, Words, as_key
 from jsarsa.core.spec import trusting_observations
-from jsarsa.core.types import TimeStep
-from jsarsa.loops.faults import fault_in
+from jsarsa.host.environment import HostEnvironment
+from jsarsa.host.link import Link
+from jsarsa.loops import worlds
 from jsarsa.loops.foresight import Foresight
 from jsarsa.loops.interaction import (
     Episode,
@@ -32,8 +32,6 @@ from jsarsa.loops.interaction import (
 )
 from jsarsa.loops.logs import StepLog
 
-Shown = tuple[PyTree, TimeStep, Any]
-"""An environment's state, its timestep, and its `Fault` if it needs watching."""
 LONGEST_STRETCH = 128
 
 
@@ -71,7 +69,8 @@ class LoopState(NamedTuple):
 class Loop(Module):
     """One agent learning from `num_envs` copies of an environment.
 
-    The methods are pure, and work under your own `jit`, `vmap`, `scan` and `grad`.
+    The methods are pure, and work under your own `jit`, `vmap`, `scan` and `grad`. With
+    [open copies][jsarsa.envs.HostEnvironment.open] of a host environment, they step those.
 
     Examples:
         >>> loop = jsarsa.Loop(agent, jsarsa.envs.CliffWalking(), num_envs=4)
@@ -81,12 +80,18 @@ class Loop(Module):
     """
 
     agent: Agent[Any] = part(Agent)
-    env: Environment = field()
+    env: Environment | Link = field()
     num_envs: int = count(1, high=2**24)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_compiled(self.env, "Loop")
+        if isinstance(self.env, HostEnvironment):
+            raise TypeError(
+                f"Loop needs open copies, as {self.env.description}: make it inside "
+                "`with env.open(num_envs) as env`"
+            )
+        if not isinstance(self.env, Link):
+            require_compiled(self.env, "Loop")
 
     def init(self, key: Array, agent_state: Any = None) -> LoopState:
         """Start new episodes, with a new agent or with what `agent_state` has learned."""
@@ -99,7 +104,7 @@ class Loop(Module):
         else:
             check_any_agent(agent_state, "init(key, agent_state)")
             agent_state = self.agent.restart(agent_state)
-        env_state, first, fault = each(partial(_reset, self.env), resets)
+        env_state, first, fault = worlds.start(self.env, resets)
         here = begun(self.agent, agent_state, first.obs, first.mask)
         episode = Episode.start(self.agent, here, self.num_envs, fault)
         if _acts_across_resets(self):
@@ -151,14 +156,13 @@ def take_step(
         if state.foresight is not None:
             here = state.foresight.of(agent, learned, here)
         choice = choose(agent, learned, episode, here, draws.action)
-        moved, outcome, move_fault = each(partial(_move, env), draws.step, state.env, choice.action)
-        started, first, reset_fault = each(partial(_reset, env), draws.reset)
-        outcome, cut = _with_limit(loop, episode, outcome)
-        ended = outcome.terminated | outcome.truncated
+        words, last = (draws.step, draws.reset), _is_last(loop, episode)
+        turn = worlds.take_turn(env, words, state.env, choice.action, valid, last)
+        outcome, first = turn.outcome, turn.first
 
         there = arrived(agent, learned, episode, choice.action, outcome)
         anew = begun(agent, learned, first.obs, first.mask)
-        following, ahead = select(ended, anew, there), there
+        following, ahead = select(turn.ended, anew, there), there
         # Nothing bootstraps from a terminal state, so the next episode's first takes its turn.
         if _acts_across_resets(loop):
             ahead = following
@@ -170,16 +174,15 @@ def take_step(
             act(agent, learned, draws.next_action, ahead) if agent.uses_next_action else None
         )
 
-        move = Move(here, choice, outcome, there._replace(values=ahead.values), next_choice, cut)
-        learned, later, log = learn_from(agent, learned, episode, move, valid)
+        there = there._replace(values=ahead.values)
+        move = Move(here, choice, outcome, there, next_choice, turn.cut)
+        learned, later, log = learn_from(agent, learned, episode, move, turn.valid)
 
-    later = later.at(select(valid, following, episode.situation))
+    later = later.at(select(turn.moves, following, episode.situation))
     if later.fault is not None:
-        fault = later.fault.then(move_fault, valid).then(reset_fault, both(ended, valid))
-        later = later._replace(fault=fault)
-    foresight = None if state.foresight is None else Foresight.after(agent, learned, move, valid)
-    env_state = select(valid, select(ended, started, moved), state.env)
-    return LoopState(learned, env_state, later, state.stream, foresight), log
+        later = later._replace(fault=turn.noted(later.fault))
+    foresight = state.foresight and Foresight.after(agent, learned, move, turn.moves)
+    return LoopState(learned, turn.state, later, state.stream, foresight), log
 
 
 def _acts_across_resets(loop: Loop) -> bool:
@@ -190,29 +193,8 @@ def _acts_across_resets(loop: Loop) -> bool:
     return loop.agent.uses_next_action and not loop.env.truncates
 
 
-def _with_limit(loop: Loop, episode: Episode, outcome: TimeStep) -> tuple[TimeStep, Array | None]:
-    """Truncate the episodes that the loop itself cuts with this step, and mark them."""
+def _is_last(loop: Loop, episode: Episode) -> Array | None:
+    """Mark the episodes that the loop itself cuts, unless this step ends them."""
     if not isinstance(loop, LimitedLoop):
-        return outcome, None
-    is_last = episode.length.add(1).total >= jnp.asarray(loop.limit, jnp.float32)
-    cut = is_last & ~(outcome.terminated | outcome.truncated)
-    return outcome._replace(truncated=outcome.truncated | cut), cut
-
-
-def _reset(env: Environment, words: Words) -> Shown:
-    return _standardized(env, *env.reset(_key(env, words)))
-
-
-def _move(env: Environment, words: Words, state: PyTree, action: Array) -> Shown:
-    return _standardized(env, *env.step(_key(env, words), state, action))
-
-
-def _key(env: Environment, words: Words) -> Array:
-    return as_key(jnp.stack(words), drawn=env.drawn_keys)
-
-
-def _standardized(env: Environment, state: PyTree, given: TimeStep) -> Shown:
-    timestep = standardized(given, env.spec)
-    uncast = timestep._replace(obs=given.obs)
-    fault = None if env.verified else fault_in(env.spec, uncast, truncates=env.truncates)
-    return jax.tree.map(jnp.asarray, state), timestep, fault
+        return None
+    return episode.length.add(1).total >= jnp.asarray(loop.limit, jnp.float32)

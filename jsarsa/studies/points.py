@@ -86,7 +86,7 @@ def random_points(
 
 def _label(value: Any) -> Any:
     """Return a setting as a coordinate: a number as it is, a part as `Traces(kind='clearing')`."""
-    if (recipe := getattr(value, "recipe", None)) is not None:
+    if (recipe := getattr(value, "recipe", None)) is not None and recipe.is_label:
         return str(recipe)
     if isinstance(value, np.ndarray | jax.Array) and value.size > 16:
         return f"array {digest(np.asarray(value).tobytes())[7:15]}"

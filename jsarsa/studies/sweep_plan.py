@@ -19,6 +19,7 @@ from jsarsa.execution.memory import check_fits
 from jsarsa.execution.metrics import Metrics, check_metrics, check_names
 from jsarsa.execution.placement import Device, own_key
 from jsarsa.execution.recorders import WINDOW_CURVES
+from jsarsa.host.link import Link
 from jsarsa.storage import archive
 from jsarsa.studies.paths import at_point
 from jsarsa.studies.points import Settings, labelled_points
@@ -119,9 +120,9 @@ def _manifest(folder: Folder | None, index: int) -> dict[str, Any]:
 
 
 def _structure(loop: Any) -> Any:
-    """Return what loops must have in common to share a compile."""
+    """Return what loops must have in common to share a job."""
     leaves, structure = jax.tree.flatten(loop)
-    return structure, *map(np.shape, leaves)
+    return structure, isinstance(loop.env, Link) and loop.env.host, *map(np.shape, leaves)
 
 
 def _grouped(indices: Iterable[int], trait: Callable[[int], Any]) -> list[list[int]]:

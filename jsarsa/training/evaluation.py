@@ -11,7 +11,6 @@ from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count
 from jsarsa.execution.budget import Budget
 from jsarsa.execution.driver import Hook, execute
-from jsarsa.execution.host import HostLoop
 from jsarsa.execution.job import Job
 from jsarsa.execution.placement import outside_any_mesh, own_key
 from jsarsa.execution.snapshot import Evaluation, Snapshot
@@ -51,18 +50,17 @@ def evaluate_runs(
     max_steps: int | None = None,
 ) -> Played:
     """Play `episodes` with the `agents` of each of a job's runs, each cut after `max_steps`."""
-    episodes, env = check_count("episodes", episodes), job.loops[0].env
+    episodes, env = check_count("episodes", episodes), job.env
     allowed = max(episode_allowance(loop.env) for loop in job.loops)
     limit = check_count("max_steps", allowed if max_steps is None else max_steps, high=2**31 - 1)
     num_envs = env.width if job.on_host else min(episodes, WIDTH)
 
     def playing(loop: Any) -> Any:
         frozen = Frozen(loop.agent, greedy, loop.env.spec, job.budget.num_envs)
-        if job.on_host:
-            return HostLoop(frozen, loop.env.limited(limit), num_envs)
         return LimitedLoop(frozen, loop.env, num_envs, limit)
 
-    budget = Budget.of_episodes(episodes, num_envs, (episodes + num_envs) * limit)
+    # A copy of a vector environment can wait for the others as long as it plays.
+    budget = Budget.of_episodes(episodes, num_envs, (episodes + num_envs) * 2 * (limit + 1))
     key = jax.random.fold_in(own_key(key), EVALUATION_STREAM)
     loops, remainders = list(map(playing, job.loops)), has_remainders(agents)
     playing_job = Job(

@@ -66,7 +66,7 @@ class Result:
         self._snapshot, budget, curves = snapshot, snapshot.job.budget, snapshot.curves
         named, self.device = named_devices(snapshot.job.device), snapshot.device
         self._device = named[0] if len(named) == 1 else None
-        self.agent, self.env = snapshot.job.loops[0].agent, snapshot.job.loops[0].env
+        self.agent, self.env = snapshot.job.loops[0].agent, snapshot.job.env
         self.diverged, self.cut = snapshot.diverged, snapshot.cut
         self.step, self.steps = snapshot.position * budget.num_envs, None
         if budget.episodes is None:

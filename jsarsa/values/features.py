@@ -60,7 +60,8 @@ class OneHot(Features):
     def size(self, spec: Spec) -> int:
         if spec.num_states is None:
             raise ValueError(
-                f"a Table needs Discrete observations, got {spec.obs}; use Linear or Network"
+                f"a Table needs Discrete observations or a small Box of integers, got {spec.obs}; "
+                "use Linear or Network"
             )
         return spec.num_states
 

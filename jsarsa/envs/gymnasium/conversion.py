@@ -9,23 +9,29 @@ import numpy as np
 
 from jsarsa.core.extras import import_extra
 from jsarsa.envs.finite import FiniteMDP
-from jsarsa.envs.gymnasium_settings import wrappers_of
+from jsarsa.envs.gymnasium.settings import wrappers_of
 
 logger = logging.getLogger("jsarsa")
 
 
 class Recipe(NamedTuple):
-    """The call that made an environment from an id, so that a sweep can vary its arguments."""
+    """The call that made an environment, so that a sweep can vary its arguments."""
 
     arguments: dict[str, Any]
 
     def made(self, **changes: Any) -> Any:
         return from_gymnasium(**self.arguments | changes)
 
+    @property
+    def is_label(self) -> bool:
+        """Whether its text tells the environment, as that of a bare function may not."""
+        return isinstance(self.arguments["env"], str) or len(self.arguments) > 3
+
     def __str__(self) -> str:
         usual = {"env": self.arguments["env"], "mask": False, "compile": True}
         given = [f"{k}={v}" for k, v in self.arguments.items() if k not in usual or usual[k] != v]
-        return self.arguments["env"] + (f"({', '.join(given)})" if given else "")
+        source = self.arguments["env"]
+        return getattr(source, "__name__", str(source)) + (f"({', '.join(given)})" if given else "")
 
 
 def from_gymnasium(
@@ -40,29 +46,34 @@ def from_gymnasium(
     Args:
         env: An id, a function that makes the environment, or an instance. On the host, several
             runs or environments need an id or a function.
-        mask: Obey `info["action_mask"]`.
+        mask: Obey `info["action_mask"]`, or else an `action_masks()` method.
         compile: Set to false to step the real environment in any case.
-        **options: Passed to `gymnasium.make` with an id, as in `map_name="8x8"`.
+        **options: Passed to `gymnasium.make` with an id, as in `map_name="8x8"`, or to the
+            function. A sweep can vary them, as `"env.map_name"`.
 
     Examples:
         >>> print(jsarsa.envs.from_gymnasium("FrozenLake-v1").spec)
         Spec(obs=Discrete(size=16), num_actions=4)
     """
-    if options and not isinstance(env, str):
-        raise TypeError(f"from_gymnasium takes {', '.join(options)} only together with an id")
+    can_make = isinstance(env, str) or callable(env)
+    if options and not can_make:
+        raise TypeError(f"from_gymnasium takes {', '.join(options)} only with an id or a function")
     converted = _converted(env, mask, compile, options)
-    if isinstance(env, str):
+    if can_make:
         vars(converted)["recipe"] = Recipe({"env": env, "mask": mask, "compile": compile} | options)
     return converted
 
 
 def _converted(env: Any, mask: bool, compile: bool, options: dict[str, Any]) -> Any:
     gymnasium = import_extra("gymnasium")
-    from jsarsa.envs.gymnasium_host import GymnasiumHost
+    from jsarsa.envs.gymnasium.host import GymnasiumHost
 
     kinds = (gymnasium.Env, gymnasium.vector.VectorEnv)
-    make = partial(_make, gymnasium, env, options) if isinstance(env, str) else env
-    make = None if isinstance(env, kinds) or not callable(make) else make
+    make: Any = None
+    if isinstance(env, str):
+        make = partial(_make, gymnasium, env, options)
+    elif callable(env) and not isinstance(env, kinds):
+        make = partial(env, **options) if options else env
     instance = make() if make else env
     if not isinstance(instance, kinds):
         old = any(kind.__module__.startswith("gym.") for kind in type(instance).__mro__)
@@ -71,15 +82,14 @@ def _converted(env: Any, mask: bool, compile: bool, options: dict[str, Any]) -> 
             + "; it has the old Gym API, which the Shimmy package converts" * old
         )
     try:
-        name = instance.spec.id if instance.spec else type(instance.unwrapped).__name__
+        name = getattr(instance.spec, "id", type(instance.unwrapped).__name__)
         obstacle = _obstacle(instance, gymnasium) if compile else "compile is false"
         if obstacle is None:
             logger.info("%s is compiled from its transition table", name)
             return _compile(instance, gymnasium, mask)
-        description = f"{name} is stepped on the host, because {obstacle}"
-        host = GymnasiumHost(instance, make, mask, description)
+        host = GymnasiumHost(instance, make, mask, name, obstacle)
         surprising = compile and hasattr(instance.unwrapped, "P")
-        logger.log(logging.WARNING if surprising else logging.INFO, description)
+        logger.log(logging.WARNING if surprising else logging.INFO, "%s", host.description)
         return host
     finally:
         if make:

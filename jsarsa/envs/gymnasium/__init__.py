@@ -1,0 +1,1 @@
+"""Gymnasium environments. Gymnasium itself is imported only when one is converted."""

@@ -1,0 +1,91 @@
+"""A Gymnasium environment that is stepped in Python."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import Any
+
+from gymnasium.vector import VectorEnv
+
+from jsarsa.core.module import PyTree
+from jsarsa.core.spec import Spec
+from jsarsa.envs.gymnasium.actions import Actions
+from jsarsa.envs.gymnasium.observations import converted, described
+from jsarsa.envs.gymnasium.settings import Settings, read_settings
+from jsarsa.envs.gymnasium.singles import Singles
+from jsarsa.envs.gymnasium.vectors import Vectors, is_envpool
+from jsarsa.host.environment import HostEnvironment
+from jsarsa.host.line import Copies
+from jsarsa.host.messages import Reply
+
+
+class GymnasiumHost(HostEnvironment):
+    """A Gymnasium environment that is stepped in Python; made by `from_gymnasium`."""
+
+    def __init__(
+        self, instance: Any, make: Callable[[], Any] | None, mask: bool, name: str, reason: str
+    ) -> None:
+        self.is_vector = isinstance(instance, VectorEnv)
+        prefix = "single_" if self.is_vector else ""
+        self.actions = Actions(getattr(instance, prefix + "action_space"))
+        self.space = getattr(instance, prefix + "observation_space")
+        self.spec = Spec(described(self.space), len(self.actions.native))
+        self.width = instance.num_envs if self.is_vector else 1
+        inner, pooled = instance.unwrapped, is_envpool(instance)
+        at_once = inner.config["batch_size"] if pooled else getattr(inner, "batch_size", 0)
+        if (pooled or hasattr(inner, "recv")) and 0 < at_once < self.width:
+            raise ValueError(f"{name} answers for only some copies in a step; leave out batch_size")
+        arguments = inner.config if pooled else getattr(instance.spec, "kwargs", {})
+        self.options = {"mask": mask, **arguments}
+        self.instance, self.make, self.masked = None if make else instance, make, mask
+        self.name, self.description = name, f"{name} is stepped on the host, because {reason}"
+        self.in_use: set[int] = set()
+
+    def __repr__(self) -> str:
+        return f"<{self.description}>"
+
+    def read_settings(self) -> Settings:
+        def of_new_instance(make: Any) -> Settings:
+            with closing(make()) as instance:
+                return read_settings(instance, make)
+
+        if self.make is None:
+            values, sources = read_settings(self.instance, None)
+        else:  # What two instances differ in, such as the time, is not a setting.
+            (values, sources), (others, _) = (of_new_instance(self.make) for _ in range(2))
+            values = {name: text for name, text in values.items() if others.get(name) == text}
+        options = {name: value for name, value in self.options.items() if name != "render_mode"}
+        return {"options": options, "spec": self.spec, **values}, sources
+
+    def wrap_policy(self, policy: Any) -> Any:
+        def native(key: Any, obs: PyTree, mask: Any = None) -> Any:
+            legal = None if mask is None else self.actions.legal(mask)
+            action = self.actions.native[int(policy(key, converted(self.space, obs), legal))]
+            return action.copy() if action.ndim else int(action)
+
+        return native
+
+    def make_copies(self, reply: Reply, opened: ExitStack) -> Copies:
+        copies = len(reply.reward)
+        if copies % self.width or (self.make is None and (copies > self.width or self.in_use)):
+            raise ValueError(
+                f"this needs {copies} more copies of the environment, which comes {self.width} at "
+                "a time: give from_gymnasium an id or a function that makes one environment"
+            )
+        made: list[Any]
+        if self.make is None:  # The user's own instance is the user's to close.
+            made = [self.instance]
+        else:
+            made = [opened.enter_context(closing(self.make())) for _ in range(copies // self.width)]
+        for env in made:
+            for inner in getattr(env.unwrapped, "envs", [env]) if self.is_vector else [env]:
+                self._claim(getattr(inner, "unwrapped", inner), opened)
+        return (Vectors if self.is_vector else Singles)(made, self.actions, reply)
+
+    def _claim(self, env: Any, opened: ExitStack) -> None:
+        if id(env) in self.in_use:
+            raise ValueError(
+                f"several copies of the environment are one and the same {type(env).__name__}, "
+                "whose episodes they would mix up: the function must make a new one in each call"
+            )
+        self.in_use.add(id(env))
+        opened.callback(self.in_use.discard, id(env))

@@ -1,0 +1,1 @@
+"""Stepping Python environments from inside a compiled loop."""

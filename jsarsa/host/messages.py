@@ -1,0 +1,77 @@
+"""What a compiled loop and a host environment tell each other, in one array of int32.
+
+The loop writes a ticket and then a number for each copy: a seed, or a command. The host writes a
+`Reply` over them.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jsarsa.core.spec import Spec
+
+LAST = 1
+"""A command is twice the action, plus this if the episode is to be cut after it.
+
+It is bitwise inverted, and so negative, for a copy that has no more work.
+"""
+
+
+class Sight(NamedTuple):
+    """The leaves of each copy's observation, and its legal actions or None."""
+
+    obs: list[Any]
+    mask: Any
+
+
+class Reply(NamedTuple):
+    """Every array has a leading axis of copies. Flags are floats, which take any kind of number.
+
+    Attributes:
+        answered: Zero if the host has stopped. No copy has then moved.
+        reward: The reward of the step.
+        terminated: The task ended.
+        truncated: The environment cut the episode.
+        dummy: The action was not taken, and the copy stands at `first`.
+        outcome: What the action led to. At an episode's end it is the true last observation.
+        first: Where a new episode starts. For other copies it is left as it was.
+    """
+
+    answered: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    dummy: Any
+    outcome: Sight
+    first: Sight
+
+
+def reply_like(spec: Spec, masked: bool, copies: int) -> Reply:
+    def column(shape: tuple[int, ...] = (), dtype: Any = np.float32) -> Any:
+        return jax.ShapeDtypeStruct((copies, *shape), dtype)
+
+    obs = [column(space.shape, space.dtype) for space in spec.spaces]
+    sight = Sight(obs, column((spec.num_actions,), bool) if masked else None)
+    return Reply(column(), column(), column(), column(), column(), sight, sight)
+
+
+def _words(column: Any) -> int:
+    return math.ceil(column.size * column.dtype.itemsize / 4)
+
+
+def length_of(like: Reply) -> int:
+    return sum(map(_words, jax.tree.leaves(like)))
+
+
+def read_as(like: Reply, message: Any) -> Reply:
+    """Cut a JAX array into its columns, or a NumPy one into views that can be written to."""
+    end = 0
+
+    def cut(column: Any) -> Any:
+        nonlocal end
+        start, end = end, end + _words(column)
+        return message[start:end].view(column.dtype)[: column.size].reshape(column.shape)
+
+    return jax.tree.map(cut, like)
