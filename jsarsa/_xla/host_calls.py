@@ -9,6 +9,7 @@ from jax import Array
 from jax.experimental import io_callback
 
 from jsarsa._xla.backend import by_platform
+from jsarsa._xla.one_thread import MARK
 
 try:
     from jax.experimental.buffer_callback import buffer_callback
@@ -25,7 +26,8 @@ def overwritten(answer: Callable[[Any, Any, Any], None], message: Array) -> Arra
 
     def in_place(message: Array) -> Array:
         options: Any = {"has_side_effect": True, "input_output_aliases": {0: 0}}
-        return buffer_callback(answer, like, **options)(message)
+        with jax.named_scope(MARK):
+            return buffer_callback(answer, like, **options)(message)
 
     def on_a_copy(message: Any) -> np.ndarray:
         answer(None, copy := np.array(message), None)

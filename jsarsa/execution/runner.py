@@ -1,6 +1,5 @@
 """Advancing many runs."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,15 +14,13 @@ import numpy as np
 from jsarsa._xla.backend import free_bytes
 from jsarsa.core.arrays import to_numpy, with_keys
 from jsarsa.core.module import PyTree
-from jsarsa.core.random import scrambled
 from jsarsa.execution.budget import Plan
 from jsarsa.execution.compiling import Blueprint, Compiler, debugging
+from jsarsa.execution.connection import Connection, seeds_from
 from jsarsa.execution.layout import Layout, bytes_of, choose_layout, fitted
 from jsarsa.execution.memory import check_fits
 from jsarsa.execution.programs import Run
 from jsarsa.execution.signals import Interrupted, interruptible
-from jsarsa.execution.stacking import StackedLoops
-from jsarsa.host.environment import line_to, link_to
 
 
 class Advance(NamedTuple):
@@ -105,9 +102,11 @@ class CompiledRunner(Runner):
         self.compiler = compiler = Compiler(job, self.layout)
         self.pool = ThreadPoolExecutor(max(2, self.layout.threads))
         opened.callback(self.pool.shutdown, wait=False, cancel_futures=True)
+        self.host = Connection(job, self.size, self.pool, opened) if job.on_host else None
+        loops = job.stacked if self.host is None else self.host.loops
         start = self.pool.submit(compiler.start(agent)) if saved is None else None
         self.program = self.pool.submit(self._checked, compiler.step())
-        self.shared = self.put((self._connected(opened), job.recorder), compiler.everywhere)
+        self.shared = self.put((loops, job.recorder), compiler.everywhere)
         self.setting = [self.put(x, compiler.by_run) for x in self._split(setting.astype(np.int32))]
         if start is None:
             groups = self._split(with_keys(saved, job.shapes))
@@ -115,8 +114,7 @@ class CompiledRunner(Runner):
             shared = (*self.shared, self.put(job.key, compiler.everywhere))
             inputs = zip(self.setting, self._split((seed.astype(np.uint32), agents)), strict=True)
             begin = start.result().call
-            if self.line is not None:
-                begin = partial(self._first_call, begin)
+            begin = begin if self.host is None else partial(self.host.start, begin)
             groups = (begin(shared, (x, *self.put(rest, compiler.by_run))) for x, rest in inputs)
         if not self.layout.resident:
             groups = map(jax.device_get, groups)
@@ -128,34 +126,10 @@ class CompiledRunner(Runner):
         """A host's state is not saved. Its new seeds come from where each run's stream stands."""
         stream, job = saved.loop.stream, self.job
         self.job = job._replace(key=jax.tree.map(jnp.zeros_like, job.key))
-        seed = scrambled(stream.key[0][:, 0] ^ scrambled(stream.low[:, 0]))
+        seed = seeds_from(stream)
         self._start(setting, seed, with_keys(saved.loop.agent, job.shapes.loop.agent), None, opened)
         stream, log = self.put(next(self._split((stream, saved.log))), self.compiler.by_run)
         self.groups = [Run(self.groups[0].loop._replace(stream=stream), log)]
-
-    def _connected(self, opened: ExitStack) -> StackedLoops:
-        """Open any host environment, and return the loops that reach it."""
-        loops, loop = self.job.stacked, self.job.loop
-        self.line: Any = None
-        if not self.job.on_host:
-            return loops
-        self.line = opened.enter_context(line_to(loop.env.host, self.size * loop.num_envs))
-        link = link_to(loop.env.host, self.line.ticket)
-        return loops.replace(stacked=loops.stacked.replace(env=link))
-
-    def _attended(self, call: Callable[[], Run], deadline: float, *, apart: bool) -> Run:
-        def finished() -> Run:
-            return jax.block_until_ready(call())
-
-        # Processes must stop at one place, so none may halt to find that it should have run apart.
-        apart = apart or self.compiler.platform != "cpu" or jax.process_count() > 1
-        return self.line.attend(finished, deadline, self.pool, apart=apart and not self.debugging)
-
-    def _first_call(self, program: Any, *arguments: Any) -> Run:
-        runs = self._attended(partial(program, *arguments), math.inf, apart=True)
-        if (error := self.line.take_error()) is not None:
-            raise error
-        return runs
 
     def put(self, tree: PyTree, shardings: Any) -> PyTree:
         return jax.device_put(tree, shardings)
@@ -186,8 +160,9 @@ class CompiledRunner(Runner):
         if self.debugging:  # The program may then run outside `jit`, and index the plan.
             shared = self.put(shared, self.compiler.everywhere)
 
-        if self.line is not None:
-            return self._advance_on_host(partial(program, shared, *self.setting), plan, deadline)
+        if self.host is not None:
+            call = partial(program, shared, *self.setting, *self.groups)
+            return self._advance_on_host(partial(self.host.advance, call, deadline), plan)
 
         def advance(setting: Any, runs: Run) -> Run:
             if not self.layout.resident:
@@ -203,17 +178,15 @@ class CompiledRunner(Runner):
         self.groups = list(each(advance, self.setting, self.groups))
         return Advance(plan.length)
 
-    def _advance_on_host(self, program: Any, plan: Plan, deadline: float) -> Advance:
+    def _advance_on_host(self, advance: Callable[[], tuple[Run, Any]], plan: Plan) -> Advance:
         try:
             with interruptible():
-                self.groups = [
-                    self._attended(partial(program, *self.groups), deadline, apart=False)
-                ]
+                self.groups[0], error = advance()
         except Interrupted as signal:
             return Advance(0, signal)
         progress = self.read(lambda run: run.loop.env)
         batches = int(progress.batches[0]) if progress.halted[0] else plan.length
-        return Advance(batches, self.line.take_error())
+        return Advance(batches, error)
 
     def read(self, select: Callable[[Run], Any]) -> Any:
         def join(*groups: Any) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jsarsa._xla.one_thread import grouping_kernels
 from jsarsa.core.checks import check_count
 from jsarsa.core.spec import Spec
 from jsarsa.host.line import UNCONNECTED, Copies, Line
@@ -70,5 +71,5 @@ def line_to(host: HostEnvironment, size: int) -> Iterator[Line]:
     reply.answered.fill(1)
     with ExitStack() as opened:
         line = Line(host.name, host.make_copies(reply, opened), size, message)
-        with line.connected():
+        with line.connected(), grouping_kernels():
             yield line

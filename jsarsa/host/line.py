@@ -49,8 +49,8 @@ class Line:
         self.name, self.copies, self.size, self.reply = name, copies, size, reply
         self.ticket = next(_tickets)
         self.error: BaseException | None = None
-        self.hands_over = False
-        self.thread: int | None = None
+        self.attended = self.hands_over = False
+        self.thread: Any = None
         self.requests: SimpleQueue[Any] | None = None
         self.deadline, self.halted, self.busy, self.moved = math.inf, False, False, False
 
@@ -66,22 +66,25 @@ class Line:
         finally:
             del _lines[self.ticket]
 
-    def take_error(self) -> BaseException | None:
-        error, self.error = self.error, None
-        return error
-
-    def attend(self, call: Callable[[], T], deadline: float, helper: Executor, *, apart: bool) -> T:
-        """Return `call()`, whose environments step in this thread until the time `deadline`.
+    def attend(
+        self, call: Callable[[], T], deadline: float, helper: Executor | None, *, apart: bool
+    ) -> tuple[T, BaseException | None]:
+        """Return `call()` and any error. Environments step in this thread, until `deadline`.
 
         Where XLA may call from other threads, `call` runs `apart`, in `helper`, and hands each
         request over. A program that is found to do so halts, and runs apart from then on.
+        Without a helper, XLA's choice of thread stands.
         """
-        self.thread, self.deadline, self.halted, self.moved = get_ident(), deadline, False, False
+        self.deadline, self.halted, self.moved, self.error = deadline, False, False, None
+        self.attended, self.thread = True, helper and get_ident()
         try:
             with self._guarding_signals():
-                return self._serve(call, helper) if apart or self.hands_over else call()
+                result = (
+                    self._serve(call, helper) if helper and (apart or self.hands_over) else call()
+                )
+            return result, self.error
         finally:
-            self.thread, self.requests = None, None
+            self.attended, self.thread, self.requests = False, None, None
 
     def _serve(self, call: Callable[[], T], helper: Executor) -> T:
         requests = self.requests = SimpleQueue()
@@ -142,7 +145,7 @@ class Line:
                 message.fill(0)
                 if isinstance(error, Exception):
                     error.add_note(f"This happened in the environment {self.name}.")
-                if self.thread is None:  # Nobody would notice that the program had halted.
+                if not self.attended:  # Nobody would notice that the program had halted.
                     self.error, self.halted = error, False
                     raise
 

@@ -15,7 +15,7 @@ from jsarsa.core.module import Module, static
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import TimeStep
 from jsarsa.host.line import answerer
-from jsarsa.host.messages import LAST, Reply, Sight, length_of, read_as, reply_like
+from jsarsa.host.messages import IDLE, LAST, Reply, Sight, length_of, read_as, reply_like
 
 
 class Progress(NamedTuple):
@@ -60,10 +60,10 @@ class Link(Module):
 
         A dummy step looks terminated, as it too leads to a start.
         """
-        command = 2 * action if last is None else 2 * action + jnp.where(last, LAST, 0)
+        command = action if last is None else jnp.where(last, action + LAST, action)
         # Reading `halted` also keeps the calls in their order.
         wanted = or_true(wanted, action) & ~progress.halted
-        command = jnp.where(wanted, command, ~command)
+        command = jnp.where(wanted, command, action + IDLE)
         reply = _exchange(self.spec, self.masked, False)(self.ticket, command)
         answered, dummy = reply.answered != 0, reply.dummy != 0
         real, no = wanted & answered & ~dummy, jnp.zeros_like(dummy)

@@ -12,11 +12,9 @@ import numpy as np
 
 from jsarsa.core.spec import Spec
 
-LAST = 1
-"""A command is twice the action, plus this if the episode is to be cut after it.
-
-It is bitwise inverted, and so negative, for a copy that has no more work.
-"""
+LAST, IDLE = 2**29, 2**30
+"""A command is an action, plus the first to cut the episode after it, or the second for a copy
+that has no more work."""
 
 
 class Sight(NamedTuple):

@@ -8,7 +8,7 @@ from jsarsa.envs.gymnasium.actions import Actions
 from jsarsa.envs.gymnasium.observations import as_numbers, writer
 from jsarsa.envs.gymnasium.old_api import check_step_error, checked_reset
 from jsarsa.host.line import Copies
-from jsarsa.host.messages import LAST, Reply
+from jsarsa.host.messages import IDLE, LAST, Reply
 
 NO_MASK = 'mask=True, but there is neither an info["action_mask"] nor an action_masks() method'
 
@@ -44,10 +44,10 @@ class Singles(Copies):
         (rewards, ends, cuts), row = self.numbers, -1
         for command in commands.tolist():
             row += 1
-            if command < 0:
+            if command >= IDLE:
                 continue
             try:
-                obs, reward, ended, cut, info = self.envs[row].step(self.native[command >> 1])
+                obs, reward, ended, cut, info = self.envs[row].step(self.native[command % LAST])
             except ValueError as error:
                 check_step_error(error)
                 raise
@@ -59,7 +59,7 @@ class Singles(Copies):
             self.show_outcome(row, obs)
             if self.masked:
                 self.reply.outcome.mask[row] = self._legal(row, info, ended=ended or cut)
-            if ended or cut or command & LAST:
+            if ended or cut or command >= LAST:
                 self._start(row)
 
     def _legal(self, row: int, info: Any, *, ended: Any) -> Any:

@@ -11,7 +11,7 @@ from jsarsa.envs.gymnasium.observations import as_numbers, writer
 from jsarsa.envs.gymnasium.old_api import check_step_error, checked_reset
 from jsarsa.envs.gymnasium.singles import NO_MASK
 from jsarsa.host.line import Copies
-from jsarsa.host.messages import LAST, Reply
+from jsarsa.host.messages import IDLE, LAST, Reply
 
 ALL = slice(None)
 
@@ -74,20 +74,21 @@ class _Vector(Copies):
             self._write_masks(self.reply.first.mask, rows, self._masks(info), ~rows)
 
     def step(self, commands: np.ndarray) -> None:
-        flags, reply = np.bitwise_or.reduce(commands), self.reply
-        wanted = np.maximum(commands, ~commands) if flags < 0 else commands
+        reply, native = self.reply, self.actions.native
         try:
-            obs, reward, terminated, truncated, info = self.env.step(
-                self.actions.native[wanted >> 1]
-            )
+            actions, plain = native.take(commands, 0), True
+        except IndexError:  # This is quicker than looking for such commands first.
+            actions, plain = native.take(commands % LAST, 0), False
+        try:
+            obs, reward, terminated, truncated, info = self.env.step(actions)
         except ValueError as error:
             check_step_error(error)
             raise
         reply.reward[:] = as_numbers("a reward", reward, self.batch)
-        reply.terminated[:] = as_numbers("an episode's end", terminated, self.batch)
-        reply.truncated[:] = as_numbers("an episode's end", truncated, self.batch)
+        reply.terminated[:] = terminated = as_numbers("an episode's end", terminated, self.batch)
+        reply.truncated[:] = truncated = as_numbers("an episode's end", truncated, self.batch)
         self.show_outcome(ALL, obs)
-        ended = np.logical_or(reply.terminated, reply.truncated)
+        ended = np.logical_or(terminated, truncated)
         if self.masked:
             self._write_masks(reply.outcome.mask, np.ones_like(ended), self._masks(info), ended)
         reply.dummy[:] = self.ended
@@ -99,13 +100,13 @@ class _Vector(Copies):
             self._show_last_observations(ended, info)
         elif ended.any():
             self._show_start(ended, *self.env.reset(options={"reset_mask": ended}))
-        if flags < 0 or flags & LAST or self.waiting is not None:
+        if not plain or self.waiting is not None:
             self._wait_out_cuts(commands, ended)
 
     def _stand_at_outcome(self, rows: np.ndarray) -> None:
         if len(at := rows.nonzero()[0]):
             for first, outcome in self.columns:
-                first[at] = outcome[at]
+                first[at] = outcome.take(at, 0)
 
     def _show_last_observations(self, ended: np.ndarray, info: Any) -> None:
         last = self._of_each(info, "final_obs")
@@ -119,8 +120,8 @@ class _Vector(Copies):
 
     def _wait_out_cuts(self, commands: np.ndarray, ended: np.ndarray) -> None:
         """One copy cannot be reset alone. So once one is cut, each waits at its episode's end."""
-        dummy, idle = self.reply.dummy != 0, commands < 0
-        cut = (commands & LAST != 0) & ~(ended | dummy | idle)
+        dummy, idle = self.reply.dummy != 0, commands >= IDLE
+        cut = (commands >= LAST) & ~(ended | dummy | idle)
         if self.waiting is None and not cut.any():
             return
         earlier = np.zeros_like(cut) if self.waiting is None else self.waiting
