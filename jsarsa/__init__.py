@@ -30,10 +30,11 @@ from jsarsa.studies.sweep import sweep
 from jsarsa.training.result import Result
 from jsarsa.training.train import train
 from jsarsa.values.base import Q
+from jsarsa.values.convolutions import ConvNet
 from jsarsa.values.features import Active, FeatureFunction, Features
 from jsarsa.values.linear import Linear, Table, VisitCount
 from jsarsa.values.linear_state import LinearState
-from jsarsa.values.models import MLP, ConvNet, Model
+from jsarsa.values.models import MLP, Model
 from jsarsa.values.network import Network, NetworkState
 from jsarsa.values.optimizers import bounded_step
 from jsarsa.values.smooth import RBF, Fourier

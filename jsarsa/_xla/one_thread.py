@@ -53,7 +53,7 @@ def grouping_kernels() -> Iterator[None]:
 def _rewritten(serialized: bytes) -> bytes | None:
     if MARK.encode() in serialized:
         with suppress(Exception):
-            from jaxlib import _hlo
+            from jaxlib import _hlo  # type: ignore[attr-defined, unused-ignore]
 
             module = _hlo.HloModule.from_serialized_hlo_module_proto(serialized)
             text = grouped(module.to_string())
@@ -72,7 +72,7 @@ def grouped(module: str) -> str:
         root = next(match[2] for match in found if match[1])
         # The schedule already keeps the order that these ask for.
         rests = (re.sub(r", control-predecessors={.*?}", "", match[5]) for match in found)
-        body = [_Instruction(*x.group(2, 3, 4), rest) for x, rest in zip(found, rests, strict=True)]
+        body = [_Instruction(x[2], x[3], x[4], rest) for x, rest in zip(found, rests, strict=True)]
         for one in body:
             if one.opcode in ("while", "call", "conditional") and "small_call" not in one.rest:
                 wanted.update(_NAME.findall(one.rest))

@@ -20,7 +20,7 @@ from jsarsa.core.names import matching, suggestion
 
 
 def _public_types() -> dict[str, Callable[..., Any]]:
-    types: dict[str, Callable[..., Any]] = {"from_gymnasium": envs.from_gymnasium}
+    types = {name: getattr(envs, name) for name in envs.__all__ if name.startswith("from_")}
     types["from_gymnax"] = _gymnax
     for package in (jsarsa, envs):
         for name in package.__all__:

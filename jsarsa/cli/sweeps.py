@@ -7,7 +7,7 @@ from typing import Any
 from jsarsa.agents.base import Agent
 from jsarsa.cli.objects import Builder
 from jsarsa.core.names import matching
-from jsarsa.studies.paths import field_named
+from jsarsa.core.paths import field_named
 
 
 def _paths(table: Any, prefix: str = "") -> dict[str, Any]:

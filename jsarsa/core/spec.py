@@ -19,6 +19,8 @@ from jsarsa.core.module import PyTree
 
 MAX_CELLS = 2**28
 """The most (state, action) pairs, weights or outcomes in one table: a gibibyte of float32."""
+MAX_ACTIONS = 2**20
+"""The most actions into which an adapter joins several choices."""
 
 
 _trusted: ContextVar[bool] = ContextVar("trusted", default=False)

@@ -102,9 +102,7 @@ class FiniteMDP(Finite):
         states ends the episode, and their own rows are ignored. `options` are `start`, `mask`
         and `time_limit`.
         """
-        shape = np.shape(transitions)
-        if len(shape) != 3 or shape[0] != shape[2]:
-            raise ValueError(f"transitions must be [states, actions, states], got shape {shape}")
+        shape = _dense_shape(transitions)
         check_size("this MDP", int(np.prod(shape)))
         ends = np.isin(np.arange(shape[0]), terminal)
         if np.asarray(terminal).dtype == bool or ends.sum() != len(np.unique(terminal)):
@@ -148,6 +146,21 @@ class FiniteMDP(Finite):
                     table[s, a, k] = outcome
         probability, next_state, reward, terminated = np.moveaxis(table, -1, 0)
         return cls(next_state.astype(int), probability, reward, terminated != 0, **options)
+
+
+def _dense_shape(transitions: Any) -> tuple[int, ...]:
+    needed = "transitions must be [states, actions, states]"
+    listed = isinstance(transitions, list | tuple) or getattr(transitions, "dtype", None) == "O"
+    if listed and any(hasattr(matrix, "toarray") for matrix in transitions):
+        raise ValueError(
+            f"{needed}; for one sparse matrix for each action, pass "
+            "np.stack([matrix.toarray() for matrix in transitions], axis=1)"
+        )
+    if len(shape := np.shape(transitions)) != 3 or shape[0] != shape[2]:
+        swapped = len(shape) == 3 and shape[1] == shape[2]
+        advice = "; for [actions, states, states], pass np.swapaxes(transitions, 0, 1)" * swapped
+        raise ValueError(f"{needed}, got shape {shape}{advice}")
+    return shape
 
 
 def _in_order(items: Any, owner: str) -> list[Any]:

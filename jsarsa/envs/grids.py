@@ -1,5 +1,6 @@
 """Grid worlds. States number the cells row by row from 0."""
 
+from dataclasses import KW_ONLY
 from os import PathLike
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from jsarsa.core.checks import check_count
 from jsarsa.core.fields import checked, flag, number
 from jsarsa.core.graphs import distances_from
-from jsarsa.core.module import Number
+from jsarsa.core.module import Number, static
 from jsarsa.core.spec import check_size
 from jsarsa.core.text import read_text
 from jsarsa.envs.finite import Finite
@@ -20,15 +21,7 @@ DIAGONALS = ((-1, 1), (1, 1), (1, -1), (-1, -1))
 
 
 def _layout(*rows: str) -> Any:
-    def check(label: str, value: Any) -> str:
-        if not isinstance(value, str):
-            raise TypeError(f"{label} must be the text of a map, got {value!r}")
-        layout, settings = parse_map(value)
-        if settings:
-            raise ValueError(f"{label} holds settings; read such a map with from_text")
-        return layout
-
-    return checked("\n".join(rows), check, static=True)
+    return static("\n".join(rows))
 
 
 class GridWorld(Finite):
@@ -37,12 +30,14 @@ class GridWorld(Finite):
     Attributes:
         layout: Rows of `S` start, `G` goal, `1` to `9` a goal that pays so much, `.` or `F`
             floor, `#` wall, `H` pit (ends the episode) and `C` cliff (back to a start).
+            It is text, or a list of rows.
         step_reward: Paid by every move that does not enter a goal, pit or cliff.
         goal_reward: Paid on entering a `G`.
         pit_reward: Paid on entering a pit.
         cliff_reward: Paid on entering a cliff.
         slip: The chance that a move goes sideways instead, to either side alike.
         mask_blocked: Do not offer moves into a wall or off the grid; otherwise they stay put.
+        legend: What other characters in `layout` mean, such as `{"%": "wall", " ": "floor"}`.
 
     Examples:
         >>> print(jsarsa.expected_return(jsarsa.envs.GridWorld("S..G", step_reward=-1)))
@@ -56,11 +51,20 @@ class GridWorld(Finite):
     cliff_reward: Number = number(-100.0)
     slip: Number = number(0.0, 0, 1)
     mask_blocked: bool = flag(True)
+    _: KW_ONLY
+    legend: Any = checked(None, lambda _, value: value, static=True, told_if_true=True)
+
+    def __post_init__(self) -> None:
+        layout, settings = parse_map(self.layout, self.legend)
+        if settings:
+            raise ValueError("GridWorld: layout holds settings; read such a map with from_text")
+        self._set(layout=layout, legend=None)  # From here on it has the usual characters.
+        super().__post_init__()
 
     @classmethod
-    def from_text(cls, text: str, **options: Any) -> Self:
-        """Read a map. Its `name = number` lines set fields, and `options` override them."""
-        layout, settings = parse_map(text)
+    def from_text(cls, text: str, legend: Any = None, **options: Any) -> Self:
+        """Read a map. Its `name = value` lines set fields, and `options` override them."""
+        layout, settings = parse_map(text, legend)
         return cls(layout, **(settings | options))
 
     @classmethod

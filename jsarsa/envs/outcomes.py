@@ -59,16 +59,19 @@ def build_outcomes(
     terminated = shaped("terminated", terminated, bool, shape)
     legal = shaped("mask", True if mask is None else mask, bool, shape[:2])
 
-    if not legal.all():  # An illegal action's row may be empty; it is given a harmless outcome.
-        empty = (~legal & ~probability.any(-1))[..., None]
-        probability = np.where(empty, 1 / shape[2], probability)
-        next_state = np.where(empty, np.arange(states)[:, None, None], next_state)
+    if not legal.all():  # An illegal action's row may be empty, or junk such as a reward of −∞.
+        sound = (abs(probability.sum(-1) - 1) <= TOLERANCE) & (probability >= 0).all(-1)
+        unused = (~legal & ~sound)[..., None]
+        probability = np.where(unused, 1 / shape[2], probability)
+        next_state = np.where(unused, np.arange(states)[:, None, None], next_state)
+        reward = np.where(legal[..., None] | (abs(reward) <= LARGEST_FLOAT), reward, 0)
     possible = probability > 0
     _refuse(~(probability >= 0), probability, "has a probability of {}")
     sums = probability.sum(-1, keepdims=True)
     _refuse(~(abs(sums - 1) <= TOLERANCE), sums, "has probabilities that sum to {}, not 1")
     outside = possible & ((next_state < 0) | (next_state >= states))
     _refuse(outside, next_state, f"leads to state {{}}, but the states are 0 to {states - 1}")
+    _refuse(possible & (reward == -np.inf), reward, "has a reward of {}; forbid it with mask=")
     _refuse(possible & ~(abs(reward) <= LARGEST_FLOAT), reward, "has a reward of {}")
 
     start_state, start_probability = _start(start, states)

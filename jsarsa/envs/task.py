@@ -17,7 +17,7 @@ from jsarsa.core.spec import in_range
 from jsarsa.core.types import TimeStep
 
 
-def time_limit(default: int | None) -> Any:
+def time_limit(default: Any) -> Any:
     """Declare a limit. Its value is a leaf, but having none is static and costs nothing."""
 
     def check(label: str, value: Any) -> Any:

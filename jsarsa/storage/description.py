@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jsarsa.core.arrays import dotted, to_numpy
+from jsarsa.core.module import fields
 from jsarsa.core.settings import PLAIN, has_fields, is_code, is_named_in_full, walk
 
 CODE = "code"
@@ -17,8 +18,10 @@ CODE = "code"
 
 def describe(value: Any, path: str = "") -> dict[str, str]:
     """Return settings as text by their dotted names, the same in every process."""
-    found = {}
+    found, untold = {}, set[str]()
     for name, node in walk(value, path):
+        if name in untold and not node:
+            continue
         if isinstance(node, np.ndarray | jax.Array):
             array = to_numpy(node)
             found[dotted(name, "shape")] = f"{array.dtype}{list(array.shape)}"
@@ -30,6 +33,8 @@ def describe(value: Any, path: str = "") -> dict[str, str]:
             found[name] = f"partial({', '.join(sorted(node.keywords))})"
         elif has_fields(node):
             found[name] = type(node).__name__
+            # Files from before a setting existed lack it, so those that do not use it do too.
+            untold |= {dotted(name, x.name) for x in fields(node) if "told_if_true" in x.metadata}
         elif is_code(node):
             found[name] = node.__name__ if is_named_in_full(node) else CODE
     return found

@@ -18,7 +18,10 @@ from jsarsa.storage import format_1, samples
 from jsarsa.storage.description import difference, digest, refuse
 from jsarsa.storage.trials import Trial
 
-_TRACING_LIBRARIES = ("jax", "optax", "flax", "equinox", "gymnax")
+_TRACING_LIBRARIES = (
+    *("jax", "optax", "flax", "equinox"),
+    *("gymnax", "pgx", "jumanji", "navix", "xminigrid", "craftax"),
+)
 
 
 class Code(NamedTuple):

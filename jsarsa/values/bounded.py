@@ -28,8 +28,12 @@ class BoundedFeatures(Features):
     low: Any = checked(None, _check_bound, static=True)
     high: Any = checked(None, _check_bound, static=True)
 
+    def _unused(self, dimensions: int) -> np.ndarray:
+        """Mark the dimensions that no feature reads, which need no bounds."""
+        return np.zeros(dimensions, bool)
+
     def bounds(self, spec: Spec) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lowest and highest value along each dimension."""
+        """Return the lowest and highest value along each dimension. Equal ones are parted."""
         name = type(self).__name__
         declared = np.concatenate([space.bounds for space in spec.spaces], axis=1)
         unbounded: Any = False
@@ -39,12 +43,14 @@ class BoundedFeatures(Features):
             else:
                 row[:] = per_dimension(f"{name}: each bound", given, len(row))
         low, high = declared
-        if (bad := np.flatnonzero(unbounded | (high <= low))).size:
+        unused = self._unused(len(low))
+        low[unused], high[unused] = 0, 1
+        if (bad := np.flatnonzero((unbounded | (high < low)) & ~unused)).size:
             raise ValueError(
                 f"{name}: dimension {bad[0]} runs from {low[bad[0]]:g} to {high[bad[0]]:g}; "
                 "give finite bounds with low= and high="
             )
-        return low, high
+        return low, np.where(high == low, low + np.maximum(1, abs(low)), high)
 
     def dimensions(self, spec: Spec) -> int:
         """Return how many numbers an observation holds."""

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core.arithmetic import or_nan
-from jsarsa.core.fields import choice, count, counts, flag, number
+from jsarsa.core.fields import choice, counts, flag, number
 from jsarsa.core.module import Module, Number, PyTree, static
-from jsarsa.core.spec import Box, Spec
+from jsarsa.core.spec import Spec
 
 Layer = dict[str, Array]
 
@@ -123,58 +123,14 @@ class MLP(Architecture):
 
     def _dense(self, layers: list[Layer], x: Array) -> Array:
         for layer in layers[:-1]:
-            x = self._activate(_affine(layer, x))
-        return _affine(layers[-1], x)
+            x = self._activate(affine(layer, x))
+        return affine(layers[-1], x)
 
     def _activate(self, x: Array) -> Array:
         return getattr(jax.nn, self.activation)(_layer_norm(x) if self.layer_norm else x)
 
 
-class ConvNet(MLP):
-    """Unpadded convolutions over a `[height, width, channels]` image, then an `MLP`.
-
-    The defaults are the usual MinAtar network. `uint8` images are scaled by their upper bound.
-    """
-
-    hidden: tuple[int, ...] = counts((128,))
-    channels: tuple[int, ...] = counts((16,))
-    kernel: int = count(3)
-    stride: int = count(1)
-
-    def initialize(self, key: Array, spec: Spec) -> list[Layer]:
-        if not (isinstance(spec.obs, Box) and len(spec.obs.shape) == 3):
-            raise ValueError(f"ConvNet needs a [height, width, channels] Box, got {spec.obs}")
-        *sides, depth = spec.obs.shape
-        shapes = []
-        for channels in self.channels:
-            sides = [(side - self.kernel) // self.stride + 1 for side in sides]
-            shapes.append((self.kernel**2 * depth, channels))
-            depth = channels
-        if min(sides) < 1:
-            raise ValueError(f"ConvNet: an image of {spec.obs.shape} is too small for its layers")
-        widths = (math.prod(sides) * depth, *self.hidden, spec.num_actions)
-        return self._layers(key, [*shapes, *pairwise(widths)])
-
-    def __call__(self, weights: list[Layer], obs: Array, spec: Spec) -> Array:
-        x = obs.astype(jnp.float32)
-        if obs.dtype == jnp.uint8:
-            x = x / float(spec.obs.bounds.max())
-        for layer in weights[: len(self.channels)]:
-            x = self._activate(_affine(layer, self._patches(x)))
-        return self._dense(weights[len(self.channels) :], x.ravel())
-
-    def _patches(self, image: Array) -> Array:
-        """Lay each window out as a vector: a matrix product stays fast under `vmap` over runs."""
-        rows, columns = (side - self.kernel + 1 for side in image.shape[:2])
-        windows = [
-            image[i : i + rows : self.stride, j : j + columns : self.stride]
-            for i in range(self.kernel)
-            for j in range(self.kernel)
-        ]
-        return jnp.concatenate(windows, axis=-1)
-
-
-def _affine(layer: Layer, x: Array) -> Array:
+def affine(layer: Layer, x: Array) -> Array:
     y = x @ layer["kernel"]
     return y + jnp.broadcast_to(layer["bias"], y.shape) if "bias" in layer else y
 

@@ -1,6 +1,7 @@
 """Tile coding."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,12 +9,26 @@ import numpy as np
 from jax import Array
 
 from jsarsa._xla.hints import stored
-from jsarsa.core.fields import count, counts
+from jsarsa.core.checks import check_count
+from jsarsa.core.fields import checked, count, counts
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import scrambled
 from jsarsa.core.spec import Spec, check_size, observations_are_trusted
 from jsarsa.values.bounded import BoundedFeatures, as_vector, per_dimension
 from jsarsa.values.features import Active
+
+
+def _check_dimensions(label: str, value: Any) -> tuple[int, ...]:
+    found = tuple(check_count(label, one, 0) for one in np.atleast_1d(value).tolist())
+    if len(set(found)) < len(found):
+        raise ValueError(f"{label} names a dimension twice: {value!r}")
+    return found
+
+
+def _check_groups(label: str, value: Any) -> tuple[tuple[int, ...], ...]:
+    if not (np.iterable(value) and all(np.ndim(group) == 1 and len(group) for group in value)):
+        raise ValueError(f"{label} must be lists of dimensions, like [[0, 1], [2]], got {value!r}")
+    return tuple(_check_dimensions(label, group) for group in value)
 
 
 class TileCoding(BoundedFeatures):
@@ -25,24 +40,37 @@ class TileCoding(BoundedFeatures):
         tilings: The number of grids. Divide the step size by it.
         tiles: The tiles across the box, one number or one for each dimension.
         hash_size: If given, tiles are hashed into about this many features.
+        wrap: The dimensions, such as angles, whose two ends are one place.
+        groups: Lists of dimensions, each of which gets `tilings` grids of its own. Then divide
+            the step size by the number of all grids. By default all dimensions are one group.
 
     Examples:
         >>> car = jsarsa.envs.MountainCar().spec
         >>> tiles = jsarsa.TileCoding(tilings=2, tiles=4)
         >>> print(tiles.size(car), tiles(jnp.array([-0.5, 0.0]), car).indices.shape)
         50 (2,)
+        >>> print(jsarsa.TileCoding(tilings=2, tiles=4, groups=[[0], [1]]).size(car))
+        20
     """
 
     tilings: int = count(8)
     tiles: Any = counts(8)
     hash_size: int | None = count(None)
+    _: KW_ONLY
+    wrap: Any = checked((), _check_dimensions, static=True)
+    groups: Any = checked((), _check_groups, static=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.hash_size is not None and self.hash_size < self.tilings:
+        if self.hash_size is not None and self.hash_size < self._grids:
             raise ValueError(
-                f"TileCoding: hash_size must be at least tilings, got {self.hash_size}"
+                f"TileCoding: hash_size must be at least tilings, in all groups: {self._grids}, "
+                f"got {self.hash_size}"
             )
+
+    @property
+    def _grids(self) -> int:
+        return self.tilings * max(1, len(self.groups))
 
     @property
     def sparse(self) -> bool:
@@ -57,27 +85,56 @@ class TileCoding(BoundedFeatures):
     def _tiles(self, spec: Spec) -> list[int]:
         return per_dimension("TileCoding: tiles", self.tiles, self.dimensions(spec)).tolist()
 
-    def _extents(self, spec: Spec) -> list[int]:
-        return [tiles + (self.tilings > 1) for tiles in self._tiles(spec)]
+    def _unused(self, dimensions: int) -> np.ndarray:
+        named = [d for group in self.groups for d in group]
+        if (highest := max((0, *named, *self.wrap))) >= dimensions:
+            raise ValueError(
+                f"TileCoding: there is no dimension {highest}; they are 0 to {dimensions - 1}"
+            )
+        return ~np.isin(np.arange(dimensions), named) & bool(named)
+
+    def _extents(self, spec: Spec) -> list[dict[int, int]]:
+        """Return, for each group, the tiles that a grid needs along each of its dimensions."""
+        tiles = self._tiles(spec)
+        return [
+            {d: tiles[d] + (self.tilings > 1 and d not in self.wrap) for d in group}
+            for group in self.groups or [range(len(tiles))]
+        ]
 
     def size(self, spec: Spec) -> int:
         if self.hash_size is not None:
-            return self.hash_size // self.tilings * self.tilings
-        size = self.tilings * math.prod(self._extents(spec))
-        check_size("TileCoding without hash_size", size)
+            return self.hash_size // self._grids * self._grids
+        size = self.tilings * sum(math.prod(group.values()) for group in self._extents(spec))
+        check_size("TileCoding without hash_size or groups", size)
         return size
 
     def __call__(self, obs: PyTree, spec: Spec) -> Active:
-        tiling = np.arange(self.tilings, dtype=np.int32)
         (low, high), steps = self.bounds(spec), np.array(self._tiles(spec)) * self.tilings
         scaled = (as_vector(obs) - np.float32(low)) * np.float32(steps / (high - low))
+        if self.wrap:
+            wraps = np.isin(np.arange(len(steps)), self.wrap)
+            scaled = jnp.where(wraps, scaled % np.float32(steps), scaled)
         fine = stored(jnp.clip(scaled, 0, np.float32(steps - 1)).astype(jnp.int32))
+        tiles, start = [], 0
+        for group in self._extents(spec):
+            tile, size = self._tiles_of(group, fine, spec)
+            tiles.append(tile + start if start else tile)
+            start += size
+        return Active(stored(jnp.concatenate(tiles).astype(jnp.int32)))
+
+    def _tiles_of(self, group: dict[int, int], fine: Array, spec: Spec) -> tuple[Array, int]:
+        """Return the active tile in each of a group's grids, and its number of features."""
+        tiling = np.arange(self.tilings, dtype=np.int32)
         hashed, tile = self.hash_size is not None, jnp.asarray(tiling, jnp.uint32)
-        for d, extent in enumerate(self._extents(spec)):
-            displaced = (fine[d] + tiling * (2 * d + 1) % self.tilings).astype(jnp.uint32)
-            tile = (scrambled(tile) if hashed else tile * extent) + displaced // self.tilings
-        if hashed:
-            # Each tiling has its own range, so one observation never hits a weight twice.
-            per_tiling = self.size(spec) // self.tilings
-            tile = tiling.astype(np.uint32) * per_tiling + scrambled(tile) % per_tiling
-        return Active(stored(tile.astype(jnp.int32)))
+        for place, (d, extent) in enumerate(group.items()):
+            displaced = (fine[d] + tiling * (2 * place + 1) % self.tilings).astype(jnp.uint32)
+            along = displaced // self.tilings
+            along = along % extent if d in self.wrap else along
+            tile = (scrambled(tile) if hashed else tile * extent) + along
+        if not hashed:
+            return tile, self.tilings * math.prod(group.values())
+        # Each grid has its own range, so one observation never hits a weight twice.
+        per_grid = self.size(spec) // self._grids
+        return tiling.astype(np.uint32) * per_grid + scrambled(
+            tile
+        ) % per_grid, self.tilings * per_grid

@@ -11,13 +11,13 @@ from scipy import stats
 
 import jsarsa
 from jsarsa import envs
-from jsarsa.envs.task import TaskState
+from jsarsa.envs.task import Task, TaskState
 from tests.helpers import KEY
 
 BUILT_IN = [
-    getattr(envs, name)
-    for name in envs.__all__
-    if name[0].isupper() and not name.endswith(("Environment", "FiniteMDP", "TaskState"))
+    kind
+    for kind in (getattr(envs, name) for name in envs.__all__ if name[0].isupper())
+    if issubclass(kind, Task) and kind is not envs.FiniteMDP
 ]
 
 

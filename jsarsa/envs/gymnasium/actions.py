@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from jsarsa.core.spec import MAX_ACTIONS
 from jsarsa.envs.gymnasium.observations import as_numbers
-
-MAX_ACTIONS = 2**20
 
 
 class Actions:

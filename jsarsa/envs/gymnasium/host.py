@@ -1,10 +1,12 @@
 """A Gymnasium environment that is stepped in Python."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, VectorEnv
+from gymnasium.vector.async_vector_env import AsyncState
 
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Spec
@@ -75,7 +77,7 @@ class GymnasiumHost(HostEnvironment):
         if self.make is None:  # The user's own instance is the user's to close.
             made = [self.instance]
         else:
-            made = [opened.enter_context(closing(self.make())) for _ in range(copies // self.width)]
+            made = [opened.enter_context(_made(self.make)) for _ in range(copies // self.width)]
         for env in made:
             for inner in getattr(env.unwrapped, "envs", [env]) if self.is_vector else [env]:
                 self._claim(getattr(inner, "unwrapped", inner), opened)
@@ -89,3 +91,20 @@ class GymnasiumHost(HostEnvironment):
             )
         self.in_use.add(id(env))
         opened.callback(self.in_use.discard, id(env))
+
+
+@contextmanager
+def _made(make: Callable[[], Any]) -> Iterator[Any]:
+    env = make()
+    try:
+        yield env
+    finally:
+        # After an interrupted step, its own `close` would wait for workers that may hang.
+        if isinstance(inner := env.unwrapped, AsyncVectorEnv) and _is_waiting(inner):
+            with warnings.catch_warnings(action="ignore"):
+                inner.close(terminate=True)
+        env.close()
+
+
+def _is_waiting(env: AsyncVectorEnv) -> bool:
+    return env._state != AsyncState.DEFAULT  # noqa: SLF001

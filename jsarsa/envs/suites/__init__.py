@@ -1,0 +1,1 @@
+"""Adapters for suites of environments that are written in JAX."""
