@@ -1,5 +1,6 @@
 """What the compiler makes of the training step."""
 
+import gc
 import re
 from contextlib import closing
 
@@ -9,6 +10,7 @@ import pytest
 
 import jsarsa
 from jsarsa import Loop, envs
+from jsarsa.execution import compiling
 from jsarsa.execution.budget import Budget
 from jsarsa.execution.job import Job
 from tests.helpers import KEY, corridor, sarsa
@@ -100,3 +102,25 @@ def sizes_copied_in_a_step(text):
         if not computation.lstrip().startswith("ENTRY") and "settle" not in computation:
             for shape in re.findall(r"= \w+\[([\d,]+)\]\S* copy\(", computation):
                 yield np.prod([int(size) for size in shape.split(",")])
+
+
+def test_only_a_few_programs_are_kept_and_clear_caches_drops_those():
+    """Each holds hundreds of memory maps, and a process that runs out of them crashes."""
+
+    def held():
+        gc.collect()
+        return len(jax.devices()[0].client.live_executables())
+
+    def train(num_envs):
+        jsarsa.train(sarsa(), envs.CliffWalking(), KEY, steps=9, num_envs=num_envs)
+
+    train(1)
+    jax.clear_caches()
+    before = held()
+    train(2), train(3)
+    grown = held()
+    compiling._kept.cache_clear()  # As happens to each program that 64 others have followed.
+    assert held() == grown - 4
+    train(2)
+    jax.clear_caches()
+    assert held() == before

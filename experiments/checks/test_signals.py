@@ -5,13 +5,16 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from functools import partial
 
 import gymnasium
 import numpy as np
 import pytest
 
 from jsarsa import envs, train
+from jsarsa._xla.backend import compiling_for
 from jsarsa.execution.runner import CompiledRunner
 from tests.helpers import KEY, ROOT, Scripted, sarsa
 
@@ -123,3 +126,50 @@ jsarsa.train(sarsa(), env, KEY, steps=10**9, checkpoint={str(tmp_path / "run.npz
         finally:
             child.kill()
     assert saved_position(tmp_path / "run.npz") >= 500
+
+
+@pytest.mark.parametrize("saves", [False, True])
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_ctrl_c_gets_out_of_an_environment_that_hangs(tmp_path, saves, platform):
+    def hang():
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        time.sleep(60)
+        raise AssertionError("the signal did not break in")
+
+    with pytest.raises(KeyboardInterrupt), compiling_for(platform):
+        on_host(at_step(50, hang)[0], tmp_path / "run.npz" if saves else None)
+    assert not saves or saved_position(tmp_path / "run.npz") == 49
+
+
+class Stuck(Eventful):
+    def step(self, action):
+        os.kill(os.getppid(), signal.SIGINT)
+        time.sleep(30)
+        raise AssertionError("nothing ended this worker")
+
+
+def test_ctrl_c_does_not_wait_for_workers_that_hang():
+    made = []
+
+    def make():
+        made.append(gymnasium.vector.AsyncVectorEnv([partial(Stuck, None)], context="spawn"))
+        return made[-1]
+
+    with pytest.raises(KeyboardInterrupt):
+        train(sarsa(), envs.from_gymnasium(make), KEY, steps=9)
+    assert made[-1].processes[0].exitcode == -signal.SIGTERM
+
+
+def test_an_observation_outside_its_space_leaves_the_last_checkpoint_as_it_was(tmp_path):
+    class Faulty(Eventful):
+        def step(self, action):
+            return 7 * bool(self.events()), 1.0, False, False, {}
+
+    events = at_step(1000, lambda: True)[0]
+    env, path = envs.from_gymnasium(lambda: Faulty(events)), tmp_path / "run.npz"
+    options = {"steps": 2000, "window": 2000, "checkpoint": path, "checkpoint_seconds": 0}
+    with pytest.raises(ValueError, match="Faulty showed an observation with the index 7"):
+        train(sarsa(), env, KEY, **options)
+    assert 0 < saved_position(path) < 1000
+    with pytest.warns(RuntimeWarning, match="episodes restart"):
+        assert np.isfinite(train(sarsa(), env, KEY, **options).q_values()).all()

@@ -65,8 +65,6 @@ if __name__ == "__main__":
     asked = set(sys.argv[1:])
     for section in [one for one in (learning, rates) if one.__name__ in asked] or (learning, rates):
         if section is rates:
-            print(
-                "| Suite | `train`, k steps/s | First call, s | The suite alone |\n|---|--:|--:|--:|"
-            )
+            print("| Suite | `train`, k steps/s | First call, s | Alone |\n|---|--:|--:|--:|")
         for name in [name for name in SUITES if name in asked] or SUITES:
             section(name, SUITES[name]())

@@ -51,7 +51,7 @@ def jumanji(**options) -> Task:
     )
 
 
-def navix(name="Navix-DoorKey-5x5-v0", **options) -> Task:
+def navix(name="Navix-Empty-Random-6x6-v0", **options) -> Task:
     import navix
 
     env = navix.make(name, **options)

@@ -73,3 +73,5 @@ def line_to(host: HostEnvironment, size: int) -> Iterator[Line]:
         line = Line(host.name, host.make_copies(reply, opened), size, message)
         with line.connected(), grouping_kernels():
             yield line
+        if line.error is not None:  # It is raised elsewhere, but the copies close as after it.
+            opened.__exit__(type(line.error), line.error, line.error.__traceback__)

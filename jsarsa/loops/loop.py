@@ -130,7 +130,8 @@ class Loop(Module):
             return state, log if observations else log.without_observations()
 
         def stretch(state: LoopState, _: None) -> tuple[LoopState, StepLog]:
-            draws, unroll = Draws.ahead(state.stream, size), steps_at_once(self.agent.sparse)
+            draws = Draws.ahead(state.stream, size)
+            unroll = 1 if isinstance(self.env, Link) else steps_at_once(self.agent.sparse)
             state, log = scan(advance, state, draws, unroll=unroll)
             return state._replace(stream=state.stream.advance(size)), log
 

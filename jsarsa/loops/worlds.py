@@ -72,7 +72,7 @@ def take_turn(
     if isinstance(env, Link):
         state, outcome, first, valid = env.step(state, action, valid, last)
         faults = tuple(each(partial(fault_in, env.spec), shown) for shown in (outcome, first))
-        outcome, cut = _cut(outcome, last)
+        outcome, cut = _cut(outcome, None if last is None else last & valid)
         moves = jnp.broadcast_to(~state.halted, action.shape)
         return Turn(state, outcome, first, cut, faults, valid, moves)  # type: ignore[arg-type]
     moved, outcome, move_fault = each(partial(_move, env), words[0], state, action)

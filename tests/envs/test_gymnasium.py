@@ -124,7 +124,7 @@ def test_refusals():
     host = envs.from_gymnasium(gymnasium.make("Blackjack-v1"))
     for call, message in (
         (lambda: envs.from_gymnasium("Pendulum-v1"), "discrete actions"),
-        (lambda: jsarsa.Loop(sarsa(), host), "Loop needs .* Blackjack-v1 is stepped on the host"),
+        (lambda: jsarsa.Loop(sarsa(), host), "Blackjack-v1 is stepped on the host.*env.open"),
         (lambda: jsarsa.solve(host), "solve needs"),
         (lambda: jsarsa.train(sarsa(), host, KEY, steps=5, runs=2), "an id or a function"),
         (lambda: jsarsa.train(sarsa(), gymnasium.make("Taxi-v4"), KEY, steps=5), "from_gymnasium"),

@@ -88,3 +88,49 @@ def test_any_text_gives_a_grid_or_a_clear_error(text):
         assert np.isfinite(jsarsa.expected_return(grid, 0.9))
         return
     assert any(word in message for word in ("line", "the map"))
+
+
+USUAL = envs.GridWorld("#####\n#S..#\n#.#G#\n#####")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: envs.GridWorld.from_text(
+            "%%%%%\n%S  %\n% %G%\n%%%%%\nLegend = % WALL, Space floor"
+        ),
+        lambda: envs.GridWorld.from_text(
+            "\ufeff\r\n  wwwww \r\n\r\n  WP  w\r\n  w w.w   \r\n  wwwww\r\n",
+            legend={"w": "wall", " ": "floor", "p": "start", ".": "goal"},
+        ),
+        lambda: envs.GridWorld.from_text("legend = 1 wall, 0 floor,\n11111\n1S001\n101G1\n11111"),
+        lambda: envs.GridWorld(["#####", "#S..#\n", "#.#G#", "#####"]),
+        lambda: envs.GridWorld(
+            np.array([[1] * 5, [1, 2, 0, 0, 1], [1, 0, 1, 3, 1], [1] * 5]),
+            legend={1: "wall", 0: "floor", 2: "start", 3: "goal"},
+        ).replace(slip=0),
+    ],
+)
+def test_legends_and_lists_of_rows(make):
+    assert make().layout == USUAL.layout
+
+
+def test_rows_keep_their_places_where_a_space_is_floor():
+    text = "legend = space floor\n  S##\n   #\n    G"
+    assert envs.GridWorld.from_text(text).layout == "S##\n.#.\n..G"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("S%G", "'%' is not a cell .*legend = % wall"),
+        ("legend = % wal\nS%G", "did you mean 'wall'"),
+        ("legend = wall %\nS%G", "'wall' is not one character"),
+        ("legend = %:wall\nS%G", "cannot read '%:wall'"),
+        ("legend = % wall, % floor\nS%G", "two meanings"),
+        ("legend = space floor\nS#\n  \n#G", "line 3 may be blank or a row of spaces"),
+    ],
+)
+def test_a_wrong_legend_is_explained(text, message):
+    with pytest.raises(ValueError, match=message):
+        envs.GridWorld.from_text(text)

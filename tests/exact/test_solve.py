@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -96,3 +97,26 @@ def test_illegal_actions_are_nan_and_other_environments_are_refused():
     assert np.isnan(solve(envs.GridWorld(), 0.9)[0]).tolist() == [True, False, False, True]
     with pytest.raises(TypeError, match="CartPole lacks"):
         jsarsa.solve(envs.CartPole())
+
+
+FOREST = np.array([[[0.1, 0.9, 0], [0.1, 0, 0.9], [0.1, 0, 0.9]], [[1, 0, 0]] * 3])
+
+
+@pytest.mark.parametrize("given", [FOREST, list(map(scipy.sparse.csr_matrix, FOREST))])
+def test_the_advice_for_a_matrix_for_each_action_gives_the_forests_published_value(given):
+    rewards = [[0, 0], [0, 1], [4, 2]]
+    with pytest.raises(ValueError, match="pass np") as caught:
+        envs.FiniteMDP.from_dense(given, rewards)
+    advised = eval(str(caught.value).partition("pass ")[2], {"np": np, "transitions": given})
+    env = envs.FiniteMDP.from_dense(advised, rewards)
+    assert jsarsa.expected_return(env, 0.9) == pytest.approx(26.244)
+
+
+def test_masked_actions_may_hold_anything():
+    """Puterman's example 3.1, whose second state has one action."""
+    rewards = [[5, 10], [-1, -np.inf]]
+    transitions = [[(0.5, 0.5), (0, 1)], [(0, 1), (np.nan, 7)]]
+    env = envs.FiniteMDP.from_dense(transitions, rewards, mask=np.isfinite(rewards))
+    assert jsarsa.expected_return(env, 0.95) == pytest.approx(-60 / 7)
+    with pytest.raises(ValueError, match="reward of -inf; forbid it with mask="):
+        envs.FiniteMDP.from_dense(np.full((2, 2, 2), 0.5), rewards)

@@ -61,3 +61,41 @@ def test_infinite_bounds_ask_for_explicit_ones():
     with pytest.raises(ValueError, match="dimension 1 runs from -inf to inf; give finite bounds"):
         TileCoding().size(spec)
     assert TileCoding(2, 3, low=-2, high=[2, 2, 1, 2]).size(spec) == 2 * 4**4
+
+
+def shared_tiles(tiles, spec, first, second):
+    found = (tiles(np.float32(obs), spec).indices for obs in (first, second))
+    return len(np.intersect1d(*found))
+
+
+@pytest.mark.parametrize("hash_size", [None, 2**20])
+def test_wrapped_tiles_see_only_the_distance_around_the_circle(hash_size):
+    spec = jsarsa.Spec(jsarsa.Box([-np.pi, 0], [np.pi, 1]), 2)
+    tiles, step = jsarsa.TileCoding(8, 4, hash_size, wrap=0), 2 * np.pi / 32
+    for angle in (np.arange(-20, 52, 3) + 0.5) * step - np.pi:
+        near = [
+            shared_tiles(tiles, spec, [angle, 0.3], [angle + n * step, 0.3]) for n in (1, 5, 32)
+        ]
+        assert near == [7, 3, 8]
+    assert shared_tiles(tiles, spec, [0.1, 0], [0.1, 1]) == 0
+
+
+@pytest.mark.parametrize("hash_size", [None, 2**20])
+def test_each_group_of_tiles_reads_its_own_dimensions(hash_size):
+    spec = jsarsa.Spec(jsarsa.Box([0, 0, 0, -np.inf], [1, 1, 1, np.inf]), 2)
+    tiles, here = jsarsa.TileCoding(4, 5, hash_size, groups=[[0, 2], [1], [2]]), np.full(4, 0.1)
+    assert [shared_tiles(tiles, spec, here, here + 0.8 * way) for way in np.eye(4)] == [8, 8, 4, 12]
+    assert tiles.size(spec) == (4 * (36 + 6 + 6) if hash_size is None else hash_size // 12 * 12)
+    assert tiles(np.ones(4, np.float32), spec).indices.max() < tiles.size(spec)
+    with pytest.raises(ValueError, match="no dimension 4"):
+        tiles.replace(groups=[[4]]).bounds(spec)
+    with pytest.raises(ValueError, match="lists of dimensions"):
+        tiles.replace(groups=[0, 1])
+
+
+@pytest.mark.parametrize("features", [jsarsa.TileCoding(), jsarsa.Fourier(), jsarsa.RBF()])
+def test_a_constant_dimension_is_no_obstacle(features):
+    spec = jsarsa.Spec(jsarsa.Box([0, 1e9], [1, 1e9]), 2)
+    low, high = (np.asarray(jax.tree.leaves(features(np.float32([x, 1e9]), spec))) for x in (0, 1))
+    assert np.isfinite([low, high]).all()
+    assert (low != high).any()

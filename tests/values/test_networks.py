@@ -106,3 +106,34 @@ def test_a_model_of_the_wrong_width_is_named():
     model = Model(lambda key, obs: jnp.zeros(5), lambda weights, obs: weights)
     with pytest.raises(ValueError, match=r"has shape \(5,\), not \(2,\)"):
         sarsa(Network(model)).init(KEY, VECTOR)
+
+
+def test_a_convnet_is_xlas_own_convolutions_with_the_vectors_beside_them():
+    model = jsarsa.ConvNet((), (3, 5), (4, 3), (2, 1), layer_norm=False, bias=False)
+    spaces = {"frames": jsarsa.Box(0, 255, (2, 13, 13), np.uint8), "lives": jsarsa.Discrete(3)}
+    spec = jsarsa.Spec(spaces | {"speed": jsarsa.Box(-1, 1, (2,))}, 4)
+    frames = np.random.default_rng(0).integers(256, size=(2, 13, 13), dtype=np.uint8)
+    obs = spec.cast({"frames": frames, "lives": 1, "speed": [0.5, -1]})
+    weights, x = model.initialize(KEY, spec), np.float32(frames[None] / 255)
+    for layer, side, stride in zip(weights, (4, 3), (2, 1), strict=False):
+        kernel = layer["kernel"].reshape(side, side, x.shape[1], -1).transpose(3, 2, 0, 1)
+        x = jax.nn.relu(jax.lax.conv(x, kernel, (stride, stride), "VALID"))
+    features = np.append(np.moveaxis(x[0], 0, -1), [0, 1, 0, 0.5, -1])
+    expected = features @ np.asarray(weights[-1]["kernel"])
+    np.testing.assert_allclose(model(weights, obs, spec), expected, atol=1e-6)
+
+
+def test_a_convnet_asks_where_it_cannot_tell_the_channels():
+    def inputs(shape, **options):
+        spec = jsarsa.Spec(jsarsa.Box(0, 1, shape), 2)
+        return (
+            len(jax.eval_shape(jsarsa.ConvNet(**options).initialize, KEY, spec)[0]["kernel"]) // 9
+        )
+
+    shapes = (4, 84, 84), (10, 10, 4), (4, 4, 31), (10, 10, 10), (9, 12)
+    assert list(map(inputs, shapes)) == [4, 4, 31, 10, 1]
+    assert [inputs((6, 7, 12), channels_first=first) for first in (True, False)] == [6, 12]
+    with pytest.raises(ValueError, match="give channels_first"):
+        inputs((6, 7, 12))
+    with pytest.raises(ValueError, match="kernel needs 1 or 1 numbers"):
+        jsarsa.ConvNet(kernel=(8, 4))

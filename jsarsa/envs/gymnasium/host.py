@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from gymnasium.vector import AsyncVectorEnv, VectorEnv
-from gymnasium.vector.async_vector_env import AsyncState
 
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Spec
@@ -95,16 +94,12 @@ class GymnasiumHost(HostEnvironment):
 
 @contextmanager
 def _made(make: Callable[[], Any]) -> Iterator[Any]:
-    env = make()
-    try:
-        yield env
-    finally:
-        # After an interrupted step, its own `close` would wait for workers that may hang.
-        if isinstance(inner := env.unwrapped, AsyncVectorEnv) and _is_waiting(inner):
-            with warnings.catch_warnings(action="ignore"):
-                inner.close(terminate=True)
-        env.close()
-
-
-def _is_waiting(env: AsyncVectorEnv) -> bool:
-    return env._state != AsyncState.DEFAULT  # noqa: SLF001
+    with closing(make()) as env:
+        try:
+            yield env
+        except BaseException as error:
+            # After a signal, its own `close` would wait for workers that may hang.
+            if isinstance(env.unwrapped, AsyncVectorEnv) and not isinstance(error, Exception):
+                with warnings.catch_warnings(action="ignore"):
+                    env.unwrapped.close(terminate=True)
+            raise

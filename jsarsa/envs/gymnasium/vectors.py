@@ -125,7 +125,7 @@ class _Vector(Copies):
         if self.waiting is None and not cut.any():
             return
         earlier = np.zeros_like(cut) if self.waiting is None else self.waiting
-        self.reply.dummy[:] = dummy | earlier
+        self.reply.dummy[:] = dummy | earlier | idle
         self.waiting = earlier | cut | ended | idle
         self._stand_at_outcome(self.waiting & ~ended)
         if self.waiting.all():

@@ -1,0 +1,1 @@
+"""A regular package, since pgx installs one of this name that would hide a bare folder."""
