@@ -12,7 +12,7 @@ from jax.extend.core import jaxprs_in_params
 from jsarsa._xla.backend import by_platform, jit_is_off, varies_by_type
 from jsarsa._xla.branches import in_any_run
 
-COSTLY = 500
+COSTLY = 2000
 """The numbers that a function must work out, for a branch around it to pay on a CPU."""
 WORTH_A_WAIT = 10**8
 """The same for a whole batch on an accelerator, which waits for the host at the branch."""

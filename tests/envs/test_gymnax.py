@@ -14,8 +14,12 @@ current = pytest.mark.skipif(importlib.metadata.version("gymnax") < "1", reason=
 
 
 @current
-def test_a_time_limit_truncates_and_shows_the_true_last_observation():
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_time_limit_truncates_and_shows_the_true_last_observation(wrapped):
+    from gymnax.wrappers import FlattenObservationWrapper
+
     theirs, params = gymnax.make("MountainCar-v0")
+    theirs = FlattenObservationWrapper(theirs) if wrapped else theirs
 
     def third_step(limit):
         env = envs.from_gymnax(theirs, params.replace(max_steps_in_episode=limit))

@@ -29,6 +29,13 @@ class GymnaxEnvironment(Environment):
         return state, TimeStep(obs)
 
     def step(self, key: Array, state: Any, action: Array) -> tuple[Any, TimeStep]:
+        from gymnax.environments.environment import Environment as Base
+
+        if type(self.env).step is Base.step:  # That would also work out a reset.
+            own = jax.random.split(key)[0]
+            obs, state, reward, terminated, _ = self.env.step_env(own, state, action, self.params)
+            truncated = self.env.is_truncated(state, self.params)
+            return state, TimeStep(obs, reward, terminated, truncated)
         _, state, reward, terminated, truncated, info = self.env.step(
             key, state, action, self.params
         )
