@@ -10,6 +10,8 @@ nav:
   - tutorial.md
   - agents.md
   - environments.md
+  - gymnasium.md
+  - suites.md
   - measuring.md
   - studies.md
   - storage.md

@@ -1,11 +1,11 @@
-"""python -m experiments.benchmarks [rates time_to_solve agents sizes interfaces studies]"""
+"""python -m experiments.benchmarks [SECTION ...], with the names of functions in `SECTIONS`."""
 
 import os
 import sys
 
 import jax
 
-from experiments.benchmarks import breadth, interfaces, peers
+from experiments.benchmarks import breadth, host, interfaces, peers
 
 SECTIONS = (
     peers.rates,
@@ -14,6 +14,7 @@ SECTIONS = (
     breadth.sizes,
     interfaces.interfaces,
     interfaces.studies,
+    host.on_the_host,
 )
 
 if __name__ == "__main__":
