@@ -12,6 +12,7 @@ SECTIONS = (
     peers.time_to_solve,
     breadth.agents,
     breadth.sizes,
+    breadth.environments,
     interfaces.interfaces,
     interfaces.studies,
     host.on_the_host,

@@ -3,6 +3,7 @@
 from functools import partial
 from importlib import import_module
 
+import jax
 import numpy as np
 
 import jsarsa
@@ -141,3 +142,31 @@ def sizes() -> None:
     trained_row("Mountain car, tiles, runs=1", tiles(), CAR, 1, 400_000)
     hashed = sarsa(jsarsa.Linear(jsarsa.TileCoding(8, 6, 4096), 0.05), 0)
     trained_row("Acrobot, hashed tiles, 64 runs", hashed, envs.Acrobot(), 64, 5000)
+
+
+def environments() -> None:
+    """Each row after a plain one shows what a wrapper, or another kind of tiles, costs."""
+    header("Wrappers and tiles")
+
+    def physics(key):
+        return {"gravity": jax.random.uniform(key, minval=5, maxval=15)}
+
+    pole, box = envs.CartPole(), jsarsa.Spec(jsarsa.Box(0, [3, 11], dtype="int32"), 4)
+    batched = network(credit=jsarsa.LambdaReturn())
+    for name, env in (
+        ("CartPole", pole),
+        ("CartPole in `TimeLimit`", envs.TimeLimit(pole, 100)),
+        ("CartPole in `MapObservation`", envs.MapObservation(pole, jax.numpy.tanh)),
+        ("CartPole in `Randomized`", envs.Randomized(pole, physics)),
+    ):
+        trained_row(f"{name}, network, 2 runs of 32", batched, env, 2, 204_800, num_envs=32)
+    cells = envs.MapObservation(CLIFF, lambda cell: jax.numpy.stack(divmod(cell, 12)), box)
+    for name, env in (("Cliff", CLIFF), ("Cliff as a `Box` of two integers", cells)):
+        trained_row(f"{name}, runs=256", sarsa(), env, 256, 20_000)
+    for name, options in (
+        ("hashed tiles", {"hash_size": 4096}),
+        ("tiles in 2 groups", {"groups": [[0, 1, 4], [2, 3, 5]]}),
+        ("tiles in 2 groups that wrap", {"groups": [[0, 1, 4], [2, 3, 5]], "wrap": [0, 2]}),
+    ):
+        agent = sarsa(jsarsa.Linear(jsarsa.TileCoding(8, 6, **options), 0.02), 0)
+        trained_row(f"Acrobot, {name}, runs=64", agent, envs.Acrobot(), 64, 5000)

@@ -143,6 +143,7 @@ def test_ctrl_c_gets_out_of_an_environment_that_hangs(tmp_path, saves, platform)
 
 class Stuck(Eventful):
     def step(self, action):
+        time.sleep(1)  # The parent is then waiting for it.
         os.kill(os.getppid(), signal.SIGINT)
         time.sleep(30)
         raise AssertionError("nothing ended this worker")

@@ -31,24 +31,30 @@ def _work(program: Any) -> int:
     return total
 
 
-def _work_of_one(function: Callable[..., Any], shared: Any, rows: Any) -> int:
+def _traced(function: Callable[..., Any], shared: Any, rows: Any) -> tuple[int, Any]:
+    """Return the work for one row, and the shapes of its result."""
     row = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), rows)
-    return _work(jax.make_jaxpr(function)(shared, row).jaxpr)
+    program, shapes = jax.make_jaxpr(function, return_shape=True)(shared, row)
+    return _work(program.jaxpr), shapes
+
+
+def _able_to_hold(old: Array, new: Any) -> Array:
+    return old if old.dtype == new.dtype else old.astype(jnp.result_type(old, new))
 
 
 def is_costly(function: Callable[..., Any], shared: Any, rows: Any) -> bool:
     """Return whether `function(shared, row)` is one for `only_where`."""
     if jit_is_off() or varies_by_type(jax.tree.leaves(rows)[0]):
         return False
-    return _work_of_one(function, shared, rows) >= COSTLY
+    return _traced(function, shared, rows)[0] >= COSTLY
 
 
 def only_where(
     needed: Array, function: Callable[..., Any], shared: Any, rows: Any, kept: Any
 ) -> Any:
     """Return `kept`, with `function(shared, row)` in place of each row that is `needed`."""
-    size, work = len(needed), _work_of_one(function, shared, rows)
-    width = -(-size // SHARE)
+    size, (work, shapes) = len(needed), _traced(function, shared, rows)
+    width, kept = -(-size // SHARE), jax.tree.map(_able_to_hold, kept, shapes)
 
     def everywhere(needed: Array, shared: Any, rows: Any, kept: Any) -> Any:
         def chosen(new: Array, old: Array) -> Array:

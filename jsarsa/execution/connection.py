@@ -13,6 +13,7 @@ import numpy as np
 from jsarsa.core.random import Stream, scrambled
 from jsarsa.execution.compiling import Blueprint, debugging
 from jsarsa.execution.programs import Run
+from jsarsa.execution.signals import interruptible
 from jsarsa.host.environment import line_to, link_to
 
 
@@ -24,7 +25,7 @@ class Connection:
         self.line = opened.enter_context(line_to(host, runs * job.loop.num_envs))
         linked = stacked.stacked.replace(env=link_to(host, self.line.ticket))
         self.loops = stacked.replace(stacked=linked)
-        self.helper = None if debugging() else helper
+        self.helper = helper
         # Processes must stop at one place, so none may halt to find that it should run apart.
         self.apart = job.placement.platform != "cpu" or jax.process_count() > 1
 
@@ -42,7 +43,13 @@ class Connection:
         def finished() -> Run:
             return jax.block_until_ready(call())
 
-        return self.line.attend(finished, deadline, self.helper, apart=apart)
+        # In this order, so that no signal comes between a program and its result.
+        with self.line.attending(deadline), interruptible():
+            if debugging():  # Its settings belong to this thread, so XLA's choice of one stands.
+                runs = finished()
+            else:
+                runs = self.line.in_this_thread(finished, self.helper, apart=apart)
+        return runs, self.line.error
 
 
 def seeds_from(stream: Stream) -> np.ndarray:

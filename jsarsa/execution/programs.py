@@ -101,10 +101,8 @@ def advance_run(
         return more & ~in_any_run(run.loop.env.halted) if on_host else more
 
     def has_work(carry: tuple[Run, Array, Array]) -> Array:
-        active, more = (
-            recorder.active(recorder.begin(carry[0].log)),
-            goes_on(carry[0], carry[1] > 0),
-        )
+        active = recorder.active(recorder.begin(carry[0].log))
+        more = goes_on(carry[0], carry[1] > 0)
         return more if active is None else more & in_any_run(active)
 
     def piece(carry: tuple[Run, Array]) -> tuple[Run, Array]:

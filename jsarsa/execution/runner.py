@@ -180,9 +180,8 @@ class CompiledRunner(Runner):
 
     def _advance_on_host(self, advance: Callable[[], tuple[Run, Any]], plan: Plan) -> Advance:
         try:
-            with interruptible():
-                self.groups[0], error = advance()
-        except Interrupted as signal:
+            self.groups[0], error = advance()
+        except Interrupted as signal:  # It came before the call.
             return Advance(0, signal)
         progress = self.read(lambda run: run.loop.env)
         batches = int(progress.batches[0]) if progress.halted[0] else plan.length

@@ -41,7 +41,7 @@ class Copies(ABC):
 class Line:
     """Programs find it by its `ticket`, so that one compile serves any copies of one spec.
 
-    An exception cannot pass through a program and stay what it was. So while a caller `attends`,
+    An exception cannot pass through a program and stay what it was. So inside `attending`,
     the first one is kept in `error`, and the program runs out with its calls unanswered.
     """
 
@@ -50,7 +50,7 @@ class Line:
         self.ticket = next(_tickets)
         self.error: BaseException | None = None
         self.attended = self.hands_over = False
-        self.thread: Any = None
+        self.thread: int | None = None
         self.requests: SimpleQueue[Any] | None = None
         self.deadline, self.halted, self.busy, self.moved = math.inf, False, False, False
 
@@ -66,25 +66,25 @@ class Line:
         finally:
             del _lines[self.ticket]
 
-    def attend(
-        self, call: Callable[[], T], deadline: float, helper: Executor | None, *, apart: bool
-    ) -> tuple[T, BaseException | None]:
-        """Return `call()` and any error. Environments step in this thread, until `deadline`.
+    @contextmanager
+    def attending(self, deadline: float) -> Iterator[None]:
+        """Answer until the time `deadline`, or until an error, which is then in `error`."""
+        self.deadline, self.halted, self.moved, self.error = deadline, False, False, None
+        self.attended = True
+        try:
+            with self._guarding_signals():
+                yield
+        finally:
+            self.attended, self.thread, self.requests = False, None, None
+
+    def in_this_thread(self, call: Callable[[], T], helper: Executor, *, apart: bool) -> T:
+        """Return `call()`, whose environments step in this thread.
 
         Where XLA may call from other threads, `call` runs `apart`, in `helper`, and hands each
         request over. A program that is found to do so halts, and runs apart from then on.
-        Without a helper, XLA's choice of thread stands.
         """
-        self.deadline, self.halted, self.moved, self.error = deadline, False, False, None
-        self.attended, self.thread = True, helper and get_ident()
-        try:
-            with self._guarding_signals():
-                result = (
-                    self._serve(call, helper) if helper and (apart or self.hands_over) else call()
-                )
-            return result, self.error
-        finally:
-            self.attended, self.thread, self.requests = False, None, None
+        self.thread = get_ident()
+        return self._serve(call, helper) if apart or self.hands_over else call()
 
     def _serve(self, call: Callable[[], T], helper: Executor) -> T:
         requests = self.requests = SimpleQueue()
@@ -97,7 +97,7 @@ class Line:
                 self.replies.put(request())
         return done.result()
 
-    def _halt(self, error: BaseException | None = None) -> None:
+    def _halt(self, error: BaseException) -> None:
         self.halted, self.busy = True, False
         self.error = error if self.error is None else self.error
 
