@@ -98,14 +98,6 @@ WORKLOADS = {
             "PyTorch": peer("torch", "cartpole", lambda runs, steps: (steps, 0.8)),
         },
     ),
-    "Network, Gymnasium on the host": (
-        1,
-        4000,
-        {
-            "jsarsa": ours(network(), lambda: envs.from_gymnasium("CartPole-v1")),
-            "PyTorch": peer("torch", "cartpole", lambda runs, steps: (steps, 0.0)),
-        },
-    ),
     "Table size, 64 runs": (64, 200_000, SIZES),
     "Table size, 1 run": (1, 2_000_000, SIZES),
 }

@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 
 import jsarsa
+from experiments.accelerators.programs import PROGRAMS
 from jsarsa import Loop, envs
+from jsarsa._xla import one_thread
 from jsarsa.execution import compiling
 from jsarsa.execution.budget import Budget
 from jsarsa.execution.job import Job
-from tests.helpers import KEY, corridor, sarsa
+from tests.helpers import KEY, assert_same_bits, corridor, sarsa
 
 AGENTS = {
     "table": (
@@ -124,3 +126,24 @@ def test_only_a_few_programs_are_kept_and_clear_caches_drops_those():
     train(2)
     jax.clear_caches()
     assert held() == before
+
+
+@pytest.mark.parametrize(
+    "name", ["waves, true online", "tiles, true online", "network, λ-return, episodes"]
+)
+def test_grouping_a_programs_kernels_changes_no_bit(name, monkeypatch):
+    (agent, env, options), texts, grouped = PROGRAMS[name], [], one_thread.grouped
+    length = {} if "episodes" in options else {"steps": 300}
+
+    def outcome():
+        compiling._kept.cache_clear()
+        result = jsarsa.train(agent, env, KEY, runs=3, **length | options)
+        return result.lengths, result.state
+
+    usual = outcome()
+    monkeypatch.setattr(one_thread, "MARK", "advance_group")
+    monkeypatch.setattr(one_thread, "grouped", lambda x: texts.append(grouped(x)) or texts[-1])
+    with one_thread.grouping_kernels():
+        assert_same_bits(outcome(), usual)
+    compiling._kept.cache_clear()
+    assert "%group." in texts[0]

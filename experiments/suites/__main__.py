@@ -14,20 +14,19 @@ from experiments.reporting import check, mean_and_error
 from experiments.suites.agents import batched
 from experiments.suites.tasks import SUITES
 
-NUM_ENVS = 32
+STEPS, NUM_ENVS = 300_000, 32
 
 
-def at_random(model):
-    """It obeys masks, as the trained agent does."""
-    return jsarsa.Sarsa(jsarsa.Network(model), jsarsa.EpsilonGreedy(1.0))
+def agent_for(task):
+    agent = batched(task.model, STEPS)
+    return jsarsa.Normalized(agent, rewards=False) if task.normalized else agent
 
 
 def learning(name: str, task) -> None:
-    agent, runs = batched(task.model, task.steps), 3
-    result = jsarsa.train(agent, task.env, KEY, steps=task.steps, num_envs=NUM_ENVS, runs=runs)
+    result = jsarsa.train(agent_for(task), task.env, KEY, steps=STEPS, num_envs=NUM_ENVS, runs=3)
     # With ε = 0.05, as in training, since a greedy policy can walk in circles.
     means = result.evaluate(EVALUATION_KEY, 100, greedy=False).mean(1)
-    random = at_random(jsarsa.MLP(()))
+    random = jsarsa.Sarsa(jsarsa.Network(jsarsa.MLP(())), jsarsa.EpsilonGreedy(1.0))
     state = random.init(KEY, task.env.spec)
     chance, error = mean_and_error(jsarsa.evaluate(random, state, task.env, KEY, 300, greedy=False))
     each = ", ".join(f"{mean:.2f}" for mean in means)
@@ -52,13 +51,13 @@ def alone(task, batches: int):
 
 
 def rates(name: str, task) -> None:
-    agent, steps = batched(task.model, task.steps), 1024 * NUM_ENVS
+    agent, steps = agent_for(task), 1024 * NUM_ENVS
     ours = partial(jsarsa.train, agent, task.env, KEY, steps=steps, num_envs=NUM_ENVS)
     calls = {steps: ours, steps // 4: alone(task, 256)}
     first, _ = map(seconds, calls.values())
     rounds = [[size / seconds(call) for size, call in calls.items()] for _ in range(3)]
     own, theirs = (statistics.median(side) / 1e3 for side in zip(*rounds, strict=True))
-    print(f"| {name} | {own:.3g} | {first:.0f} | {theirs:.3g} |", flush=True)
+    print(f"| {name} | {own:.1f} | {first:.0f} | {theirs:,.1f} |", flush=True)
 
 
 if __name__ == "__main__":

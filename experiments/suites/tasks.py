@@ -14,7 +14,7 @@ class Task(NamedTuple):
     reset: Callable
     step: Callable
     model: Any
-    steps: int
+    normalized: bool = False
 
 
 def pgx(name="minatar-breakout") -> Task:
@@ -30,7 +30,6 @@ def pgx(name="minatar-breakout") -> Task:
         lambda key: shown(env.init(key)),
         lambda key, state, action: shown(env.step(state, action, key)),
         jsarsa.ConvNet(),
-        300_000,
     )
 
 
@@ -47,11 +46,10 @@ def jumanji(**options) -> Task:
         lambda key: shown(*env.reset(key)),
         lambda key, state, action: shown(*env.step(state, action)),
         jsarsa.ConvNet(),
-        300_000,
     )
 
 
-def navix(name="Navix-Empty-Random-6x6-v0", **options) -> Task:
+def navix(name="Navix-DoorKey-5x5-v0", **options) -> Task:
     import navix
 
     env = navix.make(name, **options)
@@ -64,7 +62,7 @@ def navix(name="Navix-Empty-Random-6x6-v0", **options) -> Task:
         lambda key: shown(env.reset(key)),
         lambda key, state, action: shown(env.step(state, action)),
         jsarsa.MLP((128, 128)),
-        300_000,
+        normalized=True,
     )
 
 
@@ -81,7 +79,6 @@ def xminigrid(name="MiniGrid-EmptyRandom-6x6", **options) -> Task:
         lambda key: shown(env.reset(params, key)),
         lambda key, state, action: shown(env.step(params, state, action)),
         jsarsa.MLP((128, 128)),
-        300_000,
     )
 
 
@@ -99,7 +96,7 @@ def craftax(**options) -> Task:
         obs, state, reward, done, _ = env.step(key, state, action, params)
         return state, obs, reward, done
 
-    return Task(envs.from_craftax(env, params), reset, step, jsarsa.MLP((128, 128)), 300_000)
+    return Task(envs.from_craftax(env, params), reset, step, jsarsa.MLP((128, 128)))
 
 
 SUITES = {make.__name__: make for make in (pgx, jumanji, navix, xminigrid, craftax)}

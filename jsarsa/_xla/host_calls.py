@@ -18,7 +18,7 @@ except ImportError:  # It is experimental, and losing it costs speed only.
 
 
 def overwritten(answer: Callable[[Any, Any, Any], None], message: Array) -> Array:
-    """Return `message` once `answer(_, buffer, _)` has written over `np.asarray(buffer)`.
+    """Return `message` once `answer(_, buffer, _)` has written over `buffer.__array__()`.
 
     XLA chooses the thread. A CPU lends its own buffer, which is twenty times as fast as a copy.
     """

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 MARK = "jsarsa_one_thread"
 """A `jax.named_scope` of this name, anywhere in a program, asks for it."""
 MOST_KERNELS = 8
+MOST_BYTES = 2**24
+"""A larger program is mostly constants, which take long to write as text."""
 
 _NO_KERNEL = ("parameter", "constant", "tuple", "get-tuple-element", "bitcast")
 _INSTRUCTION = re.compile(r"\s+(ROOT )?(%\S+) = (\(.*?\)|\S+) ([\w-]+)\((.*)")
@@ -51,13 +53,16 @@ def grouping_kernels() -> Iterator[None]:
 
 
 def _rewritten(serialized: bytes) -> bytes | None:
-    if MARK.encode() in serialized:
+    if len(serialized) <= MOST_BYTES and MARK.encode() in serialized:
         with suppress(Exception):
             from jaxlib import _hlo  # type: ignore[attr-defined, unused-ignore]
 
             module = _hlo.HloModule.from_serialized_hlo_module_proto(serialized)
-            text = grouped(module.to_string())
-            return _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+            options = _hlo.HloPrintOptions()
+            options.print_large_constants = True
+            # Whatever the text left out would be read back as zeros.
+            if "{...}" not in (text := module.to_string(options)):
+                return _hlo.hlo_module_from_text(grouped(text)).as_serialized_hlo_module_proto()
     return None
 
 

@@ -47,7 +47,7 @@ class Line:
 
     def __init__(self, name: str, copies: Copies, size: int, reply: np.ndarray) -> None:
         self.name, self.copies, self.size, self.reply = name, copies, size, reply
-        self.ticket = next(_tickets)
+        self.ticket, self.numbers = next(_tickets), slice(1, 1 + size)
         self.error: BaseException | None = None
         self.attended = self.hands_over = False
         self.thread: int | None = None
@@ -135,9 +135,9 @@ class Line:
                 self.busy = True
                 if resets:
                     self._check_length(message)
-                    self.copies.reset(message[1 : 1 + self.size])
+                    self.copies.reset(message[self.numbers])
                 else:
-                    self.copies.step(message[1 : 1 + self.size])
+                    self.copies.step(message[self.numbers])
                 message[...] = self.reply
                 self.busy, self.moved = False, True
             except BaseException as error:
@@ -171,7 +171,7 @@ def answerer(resets: bool) -> Callable[[Any, Any, Any], None]:
     """Return the function that a program calls, to reset or else to step."""
 
     def answer(context: Any, buffer: Any, given: Any) -> None:
-        message = np.asarray(buffer)
+        message = buffer.__array__()
         if (line := _lines.get(ticket := message.item(0))) is not None:
             line.answer(resets, message)
         elif ticket == UNCONNECTED:

@@ -78,12 +78,12 @@ def take_turn(
     moved, outcome, move_fault = each(partial(_move, env), words[0], state, action)
     outcome, cut = _cut(outcome, last)
     going_on = moved, outcome, move_fault
-    later, first, reset_fault = _restarted(env, words[1], going_on, both(_ended(outcome), valid))
+    later, first, reset_fault = _restarted(env, words[1], going_on, valid)
     later = select(valid, later, state)
     return Turn(later, outcome, first, cut, (move_fault, reset_fault), valid, valid)
 
 
-def _restarted(env: Environment, words: Words, going_on: Shown, ended: Array) -> Shown:
+def _restarted(env: Environment, words: Words, going_on: Shown, valid: Array | None) -> Shown:
     """Return the states after any reset, and what the resets showed."""
     moved, outcome, fault = going_on
 
@@ -93,9 +93,9 @@ def _restarted(env: Environment, words: Words, going_on: Shown, ended: Array) ->
 
     if env.verified or not is_costly(reset, env, words):  # A built-in task's is a few operations.
         started, first, fault = each(partial(_reset, env), words)
-        return select(ended, started, moved), first, fault
+        return select(_ended(outcome), started, moved), first, fault
     kept = moved, (outcome.obs, outcome.mask), fault
-    later, (obs, mask), fault = only_where(ended, reset, env, words, kept)
+    later, (obs, mask), fault = only_where(both(_ended(outcome), valid), reset, env, words, kept)
     return later, TimeStep(obs, mask=mask), fault
 
 

@@ -1,7 +1,9 @@
 """Python environments inside the compiled loop: threads, halts and errors."""
 
 import threading
+from functools import partial
 
+import chex
 import gymnasium
 import jax
 import numpy as np
@@ -77,14 +79,15 @@ def test_an_accelerators_way_to_call_the_host_gives_the_same_results():
         assert_same_bits(outcome(sarsa(), env, runs=2), usual)
 
 
-def test_it_agrees_with_the_same_task_compiled():
+@pytest.mark.parametrize("dense", [False, True])
+def test_it_agrees_with_the_same_task_compiled(dense):
     """Nothing here is random but the actions, which come from the same stream."""
-    agent, options = sarsa(credit=jsarsa.NStep(3)), {"max_episode_steps": 30}
-    compiled, stepped = (
-        outcome(agent, envs.from_gymnasium("CliffWalking-v1", compile=it, **options), num_envs=2)
-        for it in (True, False)
-    )
-    assert_same_bits(stepped, compiled)
+    constant = np.random.default_rng(0).normal(size=(48, 20)).astype(np.float32)
+    features = jsarsa.FeatureFunction(lambda obs: jax.numpy.asarray(constant)[obs])
+    agent = sarsa(jsarsa.Linear(features, 0.01) if dense else None, credit=jsarsa.NStep(3))
+    make = partial(envs.from_gymnasium, "CliffWalking-v1", max_episode_steps=30)
+    compiled, stepped = (outcome(agent, make(compile=it), num_envs=2) for it in (True, False))
+    chex.assert_trees_all_close(stepped, compiled, rtol=1e-4 * dense, atol=1e-4 * dense)
 
 
 def test_an_error_arrives_as_it_was_raised_with_the_environments_name():
