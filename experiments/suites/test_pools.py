@@ -58,3 +58,15 @@ def test_pools_that_answer_for_some_copies_only_are_refused():
     ):
         with pytest.raises(ValueError, match="leave out batch_size"):
             envs.from_gymnasium(make)
+
+
+def test_a_checkpoint_is_never_served_for_another_game(tmp_path):
+    def run(source):
+        env = envs.from_gymnasium(source)
+        jsarsa.train(sarsa(LINEAR), env, KEY, steps=4, checkpoint=tmp_path / "run.npz")
+
+    run(partial(AtariVectorEnv, "pong", 2))
+    with pytest.raises(ValueError, match="does not match"):
+        run(partial(AtariVectorEnv, "qbert", 2))
+    with pytest.raises(ValueError, match="could not tell this AtariVectorEnv"):
+        run(AtariVectorEnv("qbert", 2))

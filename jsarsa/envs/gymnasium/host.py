@@ -50,6 +50,12 @@ class GymnasiumHost(HostEnvironment):
                 return read_settings(instance, make)
 
         if self.make is None:
+            inner = self.instance.unwrapped  # type: ignore[union-attr]
+            if self.is_vector and hasattr(inner, "ale") and inner.spec is None:
+                raise ValueError(
+                    f"a checkpoint could not tell this {self.name} from one of another game: give "
+                    "from_gymnasium a function that makes it, or use gymnasium.make_vec"
+                )
             values, sources = read_settings(self.instance, None)
         else:  # What two instances differ in, such as the time, is not a setting.
             (values, sources), (others, _) = (of_new_instance(self.make) for _ in range(2))
