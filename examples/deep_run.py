@@ -19,7 +19,7 @@ agent = jsarsa.Normalized(
     jsarsa.Sarsa(
         jsarsa.Network(step_size=jsarsa.LinearSchedule(3e-3, 0, STEPS), max_gradient_norm=10),
         jsarsa.EpsilonGreedy(jsarsa.LinearSchedule(1, 0.05, STEPS / 5)),
-        credit=jsarsa.LambdaReturn(0.65),
+        credit=jsarsa.LambdaReturn(0.65, 32, 8),
     ),
     observations=False,
 )

@@ -4,9 +4,12 @@ from jsarsa import envs
 from jsarsa.agents.actor_critic import ActorCritic, ActorCriticState
 from jsarsa.agents.base import Agent
 from jsarsa.agents.credit.base import Credit, OneStep
+from jsarsa.agents.credit.experience_replay import ExperienceReplay
 from jsarsa.agents.credit.lambda_return import LambdaReturn
 from jsarsa.agents.credit.n_step import NStep
 from jsarsa.agents.credit.traces import Traces, TrueOnline
+from jsarsa.agents.defaults import default_agent
+from jsarsa.agents.history import History, HistoryState
 from jsarsa.agents.normalized import Normalized, NormalizedState
 from jsarsa.agents.pooled import Pooled, PooledState
 from jsarsa.agents.replay import Change, Replay, replay
@@ -37,7 +40,9 @@ from jsarsa.values.linear_state import LinearState
 from jsarsa.values.models import MLP, Model
 from jsarsa.values.network import Network, NetworkState
 from jsarsa.values.optimizers import bounded_step
+from jsarsa.values.recurrent import Cell, Recurrent
 from jsarsa.values.smooth import RBF, Fourier
+from jsarsa.values.stateful import StatefulModel
 from jsarsa.values.tiles import TileCoding
 
 __all__ = [
@@ -49,18 +54,22 @@ __all__ = [
     "Agent",
     "AverageReward",
     "Box",
+    "Cell",
     "Change",
     "ConvNet",
     "Credit",
     "Discrete",
     "EpsilonGreedy",
     "Expected",
+    "ExperienceReplay",
     "ExponentialSchedule",
     "FeatureFunction",
     "Features",
     "Fixed",
     "Fourier",
     "Greedy",
+    "History",
+    "HistoryState",
     "LambdaReturn",
     "Linear",
     "LinearSchedule",
@@ -79,6 +88,7 @@ __all__ = [
     "Pooled",
     "PooledState",
     "Q",
+    "Recurrent",
     "Replay",
     "Result",
     "Sampled",
@@ -87,6 +97,7 @@ __all__ = [
     "Sigma",
     "Softmax",
     "Spec",
+    "StatefulModel",
     "Step",
     "StepLog",
     "Table",
@@ -100,6 +111,7 @@ __all__ = [
     "VisitCount",
     "Wrapper",
     "bounded_step",
+    "default_agent",
     "envs",
     "evaluate",
     "expected_return",

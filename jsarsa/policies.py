@@ -41,18 +41,28 @@ class Policy(Module):
 class EpsilonGreedy(Policy):
     """Spreads `epsilon` over all legal actions, and the rest over those that tie for best.
 
+    Attributes:
+        epsilon: A number, a schedule, or a list that gives each environment its own, in turn.
+            Outside those environments, as in `agent.act`, their mean counts.
+
     Examples:
         >>> values = jnp.array([1.0, 3.0])
         >>> print(jsarsa.EpsilonGreedy(0.5).probabilities(values, None, 0, spec))
         [0.25 0.75]
     """
 
-    epsilon: Number = number(0.1, 0, 1, schedule=True)
+    epsilon: Number = number(0.1, 0, 1, schedule=True, several=True)
+
+    @property
+    def mean_epsilon(self) -> Number:
+        """ε, or its mean over the environments."""
+        return self.epsilon.mean() if getattr(self.epsilon, "ndim", 0) else self.epsilon
 
     def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
         legal = jnp.ones(values.shape, bool) if mask is None else mask
         exploit = actions.uniform_over(actions.greedy(values, mask))
-        return times(self.epsilon, actions.uniform_over(legal)) + times(1 - self.epsilon, exploit)
+        epsilon = self.mean_epsilon
+        return times(epsilon, actions.uniform_over(legal)) + times(1 - epsilon, exploit)
 
     def sample(
         self, key: Array, values: Array, mask: Array | None, obs: PyTree, spec: Spec
@@ -60,7 +70,7 @@ class EpsilonGreedy(Policy):
         if replaces(self, EpsilonGreedy, "probabilities"):
             return super().sample(key, values, mask, obs, spec)  # What follows would ignore them.
         uniform, bits = number_and_word(key)
-        explore = uniform < self.epsilon
+        explore = uniform < self.mean_epsilon
         candidates = actions.greedy(values, mask) | (explore if mask is None else explore & mask)
         return actions.draw_marked(candidates, bits)
 

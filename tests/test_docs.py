@@ -1,11 +1,13 @@
 """The examples in the docs run and show what they claim."""
 
 import doctest
+import importlib
 import inspect
 import re
 import tomllib
 from pathlib import Path
 
+import jax
 import pytest
 
 import jsarsa
@@ -25,11 +27,23 @@ def blocks(page, language):
     )
 
 
+def can_run(block):
+    """Flax's NNX lags behind jax. The tests on the older versions run its example."""
+    if "import nnx" not in block:
+        return True
+    try:
+        importlib.import_module("flax.nnx")
+    except (ImportError, AttributeError):
+        assert jax.__version_info__ >= (0, 11)
+        return False
+    return True
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_python_examples_run_and_print_what_their_comments_say(page, capsys):
-    code = "\n".join(blocks(page, "python"))
+    code = "\n".join(filter(can_run, blocks(page, "python")))
     exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
     printed = capsys.readouterr().out.splitlines()
     for claim in re.findall(r"# prints (.*)", code):
@@ -79,7 +93,8 @@ def test_what_public_functions_return_is_exported():
         for name in re.findall(r"jsarsa\.[\w.]*\.(\w+)", str(function.__annotations__["return"]))
     }
     assert "StepLog" in returned
-    assert returned - set(PUBLIC) == {"Rollout", "TailMemory", "TraceMemory"}  # Rules' own scratch.
+    # What is left is the rules' own scratch.
+    assert returned - set(PUBLIC) == {"ReplayMemory", "Rollout", "TailMemory", "TraceMemory"}
 
 
 @pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in PUBLIC[name].__doc__])

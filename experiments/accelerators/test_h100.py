@@ -26,7 +26,10 @@ BUDGETS = {
     "cliff": ((sarsa(jsarsa.Table()), envs.CliffWalking(), 65536), 4),
     "tiles": ((tiles(), CAR, 4096), 8),
     "tiles with λ": ((tiles(credit=REPLACING), CAR, 4096), 14),
-    "network": ((network(credit=jsarsa.LambdaReturn(), clip=10), envs.CartPole(), 1, 128), 20),
+    "network": (
+        (network(credit=jsarsa.LambdaReturn(0.9, 32, 8), clip=10), envs.CartPole(), 1, 128),
+        20,
+    ),
 }
 
 
@@ -88,7 +91,7 @@ def test_colliding_changes_are_added_in_a_fixed_order():
 
 
 def test_the_census_sees_the_wait_of_a_long_fit():
-    agent = network(credit=jsarsa.LambdaReturn(minibatches=32, epochs=2))
+    agent = network(credit=jsarsa.LambdaReturn(rollout=32, minibatches=32, epochs=2))
     program = census.of_train(agent, envs.CartPole(), 1, 128)
     assert program.count(blocks=1).waits - program.count().waits == BLOCK + 1
 
@@ -114,7 +117,7 @@ def test_runs_are_split_by_the_compilers_estimate(monkeypatch):
 
 
 def test_one_agent_compiles_for_four_gpus():
-    agent = network(credit=jsarsa.LambdaReturn(minibatches=2))
+    agent = network(credit=jsarsa.LambdaReturn(rollout=32, minibatches=2))
     text = census.of_train(agent, envs.CartPole(), 1, 512, shares=4).text
     assert "all-reduce" in text
     assert "f32[128,64]" in text

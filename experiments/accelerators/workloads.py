@@ -38,13 +38,13 @@ class Workload(NamedTuple):
 
 
 CAR, PQN = envs.MountainCar.textbook(), jsarsa.Greedy(corrected=False)
-CONVOLUTION = jsarsa.Network(jsarsa.ConvNet(), max_gradient_norm=10)
+CONVOLUTION = jsarsa.Network(jsarsa.ConvNet(), step_size=1e-3, max_gradient_norm=10)
 WORKLOADS = {
     "Cliff": Workload(sarsa(), envs.CliffWalking(), 1, (65_536, 1, 1_000_000, 1000)),
     "Tiles": Workload(tiles(), CAR, 1, (65_536, 1000)),
     "Tiles with λ": Workload(tiles(credit=REPLACING), CAR, 1, (16_384, 100)),
     "Network": Workload(
-        network(credit=jsarsa.LambdaReturn(0.65), target=PQN, clip=10),
+        network(credit=jsarsa.LambdaReturn(0.65, 32, 8), target=PQN, clip=10),
         envs.CartPole(),
         128,
         (1, 100),

@@ -28,7 +28,7 @@ def agents() -> None:
         "accumulating traces": sarsa(jsarsa.Table(0.1), credit=jsarsa.Traces(0.5)),
         "clearing traces": sarsa(credit=jsarsa.Traces(0.9, "clearing")),
         "TrueOnline": sarsa(credit=jsarsa.TrueOnline()),
-        "LambdaReturn": sarsa(credit=jsarsa.LambdaReturn()),
+        "LambdaReturn": sarsa(credit=jsarsa.LambdaReturn(0.9, 32, 8)),
         "ActorCritic": jsarsa.ActorCritic(jsarsa.Table(0.1), critic),
     }.items():
         trained_row(f"Table, 512 runs: {name}", agent, CLIFF, 512, 5000)
@@ -53,7 +53,9 @@ def agents() -> None:
         "one-step": network(),
         "NStep(4)": network(credit=jsarsa.NStep(4)),
         "Traces": network(credit=jsarsa.Traces(0.8)),
-        "Normalized LambdaReturn": jsarsa.Normalized(network(credit=jsarsa.LambdaReturn())),
+        "Normalized LambdaReturn": jsarsa.Normalized(
+            network(credit=jsarsa.LambdaReturn(0.9, 32, 8))
+        ),
         "ActorCritic": jsarsa.ActorCritic(jsarsa.Network(), jsarsa.Sarsa(jsarsa.Network())),
     }.items():
         trained_row(
@@ -75,7 +77,12 @@ def agents() -> None:
         20_000,
     )
     trained_row("Network, 30 runs of 1 environment", network(), envs.CartPole(), 30, 2000)
-    images = sarsa(jsarsa.Network(jsarsa.ConvNet()), 0.1, 0.99, credit=jsarsa.LambdaReturn())
+    images = sarsa(
+        jsarsa.Network(jsarsa.ConvNet(), step_size=1e-3),
+        0.1,
+        0.99,
+        credit=jsarsa.LambdaReturn(0.9, 32, 8),
+    )
     name = "ConvNet on gymnax's Breakout, 2 runs of 32 environments"
     try:
         breakout = envs.from_gymnax(*import_module("gymnax").make("Breakout-MinAtar"))
@@ -133,7 +140,7 @@ def sizes() -> None:
     for name, credit, num_envs in (
         ("Traces", jsarsa.Traces(), 1),
         ("Traces, 8 environments", jsarsa.Traces(), 8),
-        ("LambdaReturn", jsarsa.LambdaReturn(), 1),
+        ("LambdaReturn", jsarsa.LambdaReturn(0.9, 32, 8), 1),
     ):
         agent = sarsa(jsarsa.Table(0.1), discount=0.99, credit=credit)
         trained_row(
@@ -152,7 +159,7 @@ def environments() -> None:
         return {"gravity": jax.random.uniform(key, minval=5, maxval=15)}
 
     pole, box = envs.CartPole(), jsarsa.Spec(jsarsa.Box(0, [3, 11], dtype="int32"), 4)
-    batched = network(credit=jsarsa.LambdaReturn())
+    batched = network(credit=jsarsa.LambdaReturn(0.9, 32, 8))
     for name, env in (
         ("CartPole", pole),
         ("CartPole in `TimeLimit`", envs.TimeLimit(pole, 100)),

@@ -71,7 +71,7 @@ def _vector(name: str, copies: int, mode: str):
 
 def workloads() -> dict:
     """Name: (a function that makes the environment, the agent, steps, the peer)."""
-    table, batched = sarsa(), network(credit=jsarsa.LambdaReturn())
+    table, batched = sarsa(), network(credit=jsarsa.LambdaReturn(0.9, 32, 8))
     tiles = sarsa(jsarsa.Linear(jsarsa.TileCoding(), 0.05))
     in_numpy = partial(_vector, "CartPole-v1", mode="vector_entry_point")
     return {

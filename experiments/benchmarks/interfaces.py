@@ -58,7 +58,7 @@ def interfaces() -> None:
 
     own_jit("`act` and `update`: cliff", by_hand, 256, 5000)
     replacing = tiles(credit=jsarsa.Traces(0.9, "replacing"))
-    batched = network(credit=jsarsa.LambdaReturn())
+    batched = network(credit=jsarsa.LambdaReturn(0.9, 32, 8))
     for name, loop, runs, steps in (
         ("cliff", jsarsa.Loop(sarsa(), CLIFF), 256, 5000),
         ("300 x 300 maze", jsarsa.Loop(sarsa(), maze(300).replace(time_limit=1000)), 1, 200_000),

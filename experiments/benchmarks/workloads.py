@@ -20,7 +20,9 @@ def tiles(count: int = 8, **parts):
 
 def network(**parts):
     return sarsa(
-        jsarsa.Network(jsarsa.MLP((64, 64)), max_gradient_norm=parts.pop("clip", None)),
+        jsarsa.Network(
+            jsarsa.MLP((64, 64)), step_size=1e-3, max_gradient_norm=parts.pop("clip", None)
+        ),
         0.1,
         0.99,
         **parts,
@@ -56,7 +58,9 @@ ON_THE_CLIFF = {"jsarsa": ours(sarsa(), envs.CliffWalking)} | both_peers(
 )
 REPLACING = jsarsa.Traces(0.9, "replacing")
 BATCHED = {
-    "jsarsa": ours(network(credit=jsarsa.LambdaReturn(0.65), clip=10), envs.CartPole, num_envs=32),
+    "jsarsa": ours(
+        network(credit=jsarsa.LambdaReturn(0.65, 32, 8), clip=10), envs.CartPole, num_envs=32
+    ),
     "rejax": peer("rejax", "cartpole", lambda *size: size),
 }
 SIZES = {

@@ -73,6 +73,22 @@ def with_row(columns: T, index: Array, row: T, used: Array | None) -> T:
     return by_platform(lambda: jax.tree.map(written, columns, row), together)
 
 
+def take_slots(columns: T, index: Array) -> T:
+    """Return the rows at `index` of a pytree of arrays."""
+    return jax.tree.map(lambda column: column.at[index].get(**_TRUSTED), columns)
+
+
+def put_slots(columns: T, index: Array, rows: T, used: Array) -> T:
+    """Write `rows` at different indices where they are `used`, with no read of the old ones."""
+
+    def written(column: Array, new: Array) -> Array:
+        beyond = len(column) + jnp.arange(len(index), dtype=jnp.int32)
+        at = column.at[jnp.where(used, index, beyond)]
+        return at.set(new, mode="drop", unique_indices=True, wrap_negative_indices=False)
+
+    return jax.tree.map(written, columns, rows)
+
+
 def sum_of_rows(rows: Array) -> Array:
     """Add up some rows that `take` gave."""
 

@@ -8,6 +8,7 @@ from jax import Array
 
 from jsarsa.core import actions
 from jsarsa.core.module import Module, PyTree, replaces
+from jsarsa.core.printing import as_python
 from jsarsa.core.random import unit_interval, word
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition, UpdateInfo
@@ -39,6 +40,9 @@ class Agent(Module, Generic[State]):
         >>> print(agent.act(key, agent.init(key, spec), 0, jnp.array([False, True])))
         1
     """
+
+    def __str__(self) -> str:
+        return as_python(self)
 
     @property
     def uses_next_action(self) -> bool:

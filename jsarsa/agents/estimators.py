@@ -113,7 +113,9 @@ class Estimators(NamedTuple):
         if type(self.target) is Sampled:  # q(s, a) − q(s, a), without reading the state's values.
             found = found._replace(rest=jnp.float32(0))
         given = t._replace(obs=plain(t.obs), next_obs=plain(t.next_obs))
-        return found._replace(bootstrap=stored(found.bootstrap), transition=given)
+        seen = latest(t.obs), t.action, t.reward, latest(t.next_obs)
+        obs = self.q.sample(found.obs, Transition(*seen, None, t.terminated, t.truncated))
+        return found._replace(obs=obs, bootstrap=stored(found.bootstrap), transition=given)
 
     def _outlook(self, values: Array, obs: PyTree, mask: Any, *taken: Any) -> Outlook:
         probabilities = self.policy.probabilities(values, mask, latest(obs), self.spec)

@@ -120,8 +120,6 @@ class Normalized(Wrapper[NormalizedState]):
         return NormalizedState(state, obs, returns, running, spec, num_envs)
 
     def inner_spec(self, spec: Spec) -> Spec:
-        """Return the spec that the inner agent sees."""
-
         def inner(space: Any) -> Any:
             return Box(-math.inf, math.inf, space.shape) if self._handles(space) else space
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 
 from jsarsa.agents.base import Agent
 from jsarsa.agents.credit.base import Credit
+from jsarsa.agents.credit.experience_replay import ExperienceReplay
 from jsarsa.agents.credit.lambda_return import LambdaReturn
 from jsarsa.core.module import is_built_in
 from jsarsa.core.pooling import all_rows, devices, own_rows, pooling_over
@@ -23,14 +24,23 @@ from jsarsa.values.base import Q
 def averages_steps(agent: Agent[Any]) -> bool:
     """Return whether `agent` takes the first way. Its state is then for one device's share."""
     parts = [part for _, part in walk(agent) if isinstance(part, Agent | Credit | Q)]
-    return all(is_built_in(type(x)) and not (isinstance(x, Q) and x.sparse) for x in parts)
+    return all(is_built_in(type(part)) and not _needs_all_rows(part) for part in parts)
+
+
+def _needs_all_rows(part: Any) -> bool:
+    if isinstance(part, Q):
+        return part.sparse or part.recurrent or part.has_objective
+    return isinstance(part, ExperienceReplay)
 
 
 def can_pool(agent: Agent[Any], num_envs: int, shares: int) -> bool:
     """Return whether the environments, and any minibatch, divide into so many `shares`."""
-    rules = [part for _, part in walk(agent) if isinstance(part, LambdaReturn)]
-    sizes = [rule.rollout * num_envs // rule.minibatches for rule in rules if averages_steps(agent)]
-    return all(size % shares == 0 for size in (num_envs, *sizes))
+    sizes = [num_envs]
+    for _, part in walk(agent) if averages_steps(agent) else ():
+        if isinstance(rule := getattr(part, "credit", None), LambdaReturn):
+            rollout, minibatches = rule.sizes(part.q, num_envs)
+            sizes.append(rollout * num_envs // minibatches)
+    return all(size % shares == 0 for size in sizes)
 
 
 def pooled_update(agent: Agent[Any], state: Any, transition: Transition) -> tuple[Any, UpdateInfo]:

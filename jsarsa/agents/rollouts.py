@@ -9,8 +9,7 @@ from jax import Array
 
 from jsarsa._xla.hints import after
 from jsarsa._xla.indexing import with_row
-from jsarsa._xla.looping import inner_scan
-from jsarsa.core.batching import each, select, when
+from jsarsa.core.batching import each, flattened, in_turns, select, when
 from jsarsa.core.module import PyTree
 from jsarsa.core.pooling import all_rows, own_rows
 from jsarsa.core.random import as_key, shuffled
@@ -58,12 +57,29 @@ def in_minibatches(
     learn: Callable[..., T], state: T, columns: PyTree, key: Array, minibatches: int, epochs: int
 ) -> T:
     """Apply `learn(state, *minibatch)` to shuffled parts of `[rollout, num_envs]` columns."""
-    samples = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), all_rows(columns, 1))
-    size = len(jax.tree.leaves(samples)[0]) // minibatches
-    orders = each(lambda one: shuffled(one, minibatches, size), jax.random.split(key, epochs))
+    samples = flattened(all_rows(columns, 1))
+    orders = _orders(key, len(jax.tree.leaves(samples)[0]), minibatches, epochs)
 
-    def step(state: T, chosen: Array) -> tuple[T, None]:
+    def step(state: T, chosen: Array) -> T:
         own = own_rows(chosen)
-        return learn(state, *jax.tree.map(lambda leaf: leaf[own], samples)), None
+        return learn(state, *jax.tree.map(lambda leaf: leaf[own], samples))
 
-    return inner_scan(step, state, orders.reshape(-1, size))[0]
+    return in_turns(step, state, orders)
+
+
+def by_environments(
+    learn: Callable[..., T], state: T, columns: PyTree, key: Array, minibatches: int, epochs: int
+) -> T:
+    """As `in_minibatches`, but each part is `[rollout, environments]`, with its steps in order."""
+
+    def step(state: T, chosen: Array) -> T:
+        return learn(state, *jax.tree.map(lambda leaf: leaf[:, chosen], columns))
+
+    num_envs = jax.tree.leaves(columns)[0].shape[1]
+    return in_turns(step, state, _orders(key, num_envs, minibatches, epochs))
+
+
+def _orders(key: Array, total: int, minibatches: int, epochs: int) -> Array:
+    size = total // minibatches
+    orders = each(lambda one: shuffled(one, minibatches, size), jax.random.split(key, epochs))
+    return orders.reshape(-1, size)

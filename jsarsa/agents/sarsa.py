@@ -13,12 +13,13 @@ from jsarsa.agents.credit.base import Credit, OneStep
 from jsarsa.agents.double import toss
 from jsarsa.agents.estimators import Estimator, Estimators
 from jsarsa.agents.inputs import Context, as_mask, as_obs, batched, latest, memory_of
+from jsarsa.agents.populations import in_each_environment
 from jsarsa.agents.rollouts import Rollout
 from jsarsa.agents.states import Size, check_one_run, for_each_run
 from jsarsa.agents.targets import Sampled, Target
 from jsarsa.core.arithmetic import Sum
 from jsarsa.core.arrays import dotted
-from jsarsa.core.batching import each, select, some
+from jsarsa.core.batching import select, some
 from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.fields import flag, number, part
 from jsarsa.core.module import Number, PyTree, replaces
@@ -67,7 +68,7 @@ class Sarsa(Agent[SarsaState]):
         policy: `EpsilonGreedy`, `Softmax` or `Fixed`. Left out only in an actor's critic.
         discount: γ, or `AverageReward()` for a continuing task.
         target: `Sampled`, `Expected`, `Sigma` or `Greedy`.
-        credit: `OneStep`, `NStep`, `Traces`, `TrueOnline` or `LambdaReturn`.
+        credit: `OneStep`, `NStep`, `Traces`, `TrueOnline`, `LambdaReturn` or `ExperienceReplay`.
         double: Keep two estimators and act on their mean. A coin picks the one that learns
             from each pair; it chooses the next actions, and the other values them.
 
@@ -91,6 +92,11 @@ class Sarsa(Agent[SarsaState]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.q.recurrent and not self.credit.through_time:
+            raise ValueError(
+                f"{type(self.credit).__name__} cannot train a recurrent q, whose gradient must "
+                "pass through the steps in their order; use credit=LambdaReturn()"
+            )
         self.credit.check(self.q)
 
     @property
@@ -139,7 +145,7 @@ class Sarsa(Agent[SarsaState]):
         if self.double:
             key, heads, ties = toss(state.key, state.num_envs)
             state = state._replace(key=select(some(valid), key, state.key))
-        steps = each(now.steps, transition, ties)
+        steps = in_each_environment(Estimators.steps, now, transition, ties)
         errors = [(step.error, step.value, step.target) for step in steps]
         if self.double:
             steps = [steps[0]._replace(learns=heads), steps[1]._replace(learns=~heads)]
@@ -186,12 +192,13 @@ class Sarsa(Agent[SarsaState]):
     @for_each_run
     def restart(self, state: SarsaState) -> SarsaState:
         now, key = at_time(self, state.clock), as_key(state.key, drawn=False)
-        finished = (now.credit.finish(now.q, *estimator) for estimator in state.estimators)
-        estimators = tuple(
-            Estimator(q, now.credit.init(key, now.q, q, state.spec, state.num_envs))
-            for q in finished
-        )
-        return state._replace(estimators=estimators)
+
+        def restarted(old: Estimator) -> Estimator:
+            q_state = now.credit.finish(now.q, *old)
+            new = now.credit.init(key, now.q, q_state, state.spec, state.num_envs)
+            return Estimator(q_state, now.credit.kept(old.memory, new))
+
+        return state._replace(estimators=tuple(map(restarted, state.estimators)))
 
     @for_each_run
     def weights(self, state: SarsaState) -> PyTree:
@@ -217,7 +224,7 @@ class Sarsa(Agent[SarsaState]):
     @for_each_run
     def epsilon(self, state: SarsaState) -> Array:
         policy = self._policy(state)
-        return policy.epsilon if isinstance(policy, EpsilonGreedy) else super().epsilon(state)
+        return policy.mean_epsilon if isinstance(policy, EpsilonGreedy) else super().epsilon(state)
 
     def _policy(self, state: SarsaState) -> Policy:
         return at_time(_required(self.policy), state.clock)

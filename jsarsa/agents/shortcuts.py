@@ -13,6 +13,7 @@ from jax import Array
 from jsarsa.agents.base import Agent
 from jsarsa.agents.credit.lambda_return import LambdaReturn
 from jsarsa.agents.estimators import Estimator
+from jsarsa.agents.history import History
 from jsarsa.agents.normalized import Normalized
 from jsarsa.agents.rollouts import Rollout
 from jsarsa.agents.sarsa import Sarsa, estimators_of
@@ -27,12 +28,13 @@ def _is_plain(part: Any, kind: type) -> bool:
 
 
 def takes_values(agent: Any) -> bool:
-    return takes_values(agent.inner) if _is_plain(agent, Normalized) else _is_plain(agent, Sarsa)
+    wraps = _is_plain(agent, Normalized) or _is_plain(agent, History)
+    return takes_values(agent.inner) if wraps else _is_plain(agent, Sarsa)
 
 
 def values_for(agent: Any, state: Any, obs: PyTree) -> PyTree:
     """Return the `values` of a `Valued`, for an agent that `takes_values`."""
-    if isinstance(agent, Normalized):
+    if isinstance(agent, Normalized | History):
         return values_for(agent.inner, state.inner, agent.inner_obs(state, obs))
     return estimators_of(agent, state).read(obs).values
 
@@ -41,15 +43,15 @@ def keeps_values(agent: Any) -> bool:
     """Return whether values are costly, and change only where `values_moved` says."""
     if not takes_values(agent):
         return False
-    if isinstance(agent, Normalized):
-        return not agent.observations and keeps_values(agent.inner)
+    if isinstance(agent, Normalized | History):
+        return not getattr(agent, "observations", False) and keeps_values(agent.inner)
     steady = _is_plain(agent.q, Network) and clock_for(agent.q.model) is None
     return steady and _is_plain(agent.credit, LambdaReturn)
 
 
 def values_moved(agent: Any, state: Any) -> Array:
     """Return whether the update that made `state` may have changed any value."""
-    if isinstance(agent, Normalized):
+    if isinstance(agent, Normalized | History):
         return values_moved(agent.inner, state.inner)
     return state.estimators[0].memory.filled == 0
 

@@ -7,6 +7,7 @@ from jax import Array
 from jsarsa.agents.base import Agent
 from jsarsa.core.fields import part
 from jsarsa.core.module import PyTree, replaced_code
+from jsarsa.core.spec import Spec
 
 
 class HasInner(Protocol):
@@ -61,6 +62,10 @@ class Wrapper(Agent[State]):
 
     def _replaced(self) -> set[str]:
         return replaced_code(type(self), Wrapper)
+
+    def inner_spec(self, spec: Spec) -> Spec:
+        """Return the spec that the inner agent sees."""
+        return spec
 
     def inner_obs(self, state: State, obs: PyTree) -> PyTree:
         """Return what the inner agent is to act on, given one observation or context."""

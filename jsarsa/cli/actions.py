@@ -13,7 +13,7 @@ from jsarsa.cli.execution import carry_out, play_stored
 from jsarsa.cli.folder import Folder
 from jsarsa.cli.objects import Builder
 from jsarsa.cli.report import write_report
-from jsarsa.cli.sources import override, read_source
+from jsarsa.cli.sources import read_source
 from jsarsa.cli.study import Study
 from jsarsa.cli.summary import summary
 from jsarsa.cli.text import printable, say
@@ -38,10 +38,7 @@ def run(
 ) -> None:
     _prepare(distributed)
     device = check_device(device)
-    settings, home = read_source(source), Path(source).parent
-    for change in changes:
-        override(settings, change)
-    study = Study.build(settings, home, None)
+    study = Study.build(read_source(source, changes), Path(source).parent, None)
     agents, stage = (None, 0) if start is None else _start_from(Folder(start), study)
     if distributed and out is None:
         raise ValueError("--distributed needs --out, a folder that every host can read")

@@ -7,12 +7,13 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
+import tomli_w
 import typer
 from rich.console import Console
 from rich.table import Table
 
 from jsarsa.cli import cache
-from jsarsa.cli.sources import preset, presets
+from jsarsa.cli.sources import first_guess, is_gymnasium_id, preset, presets
 from jsarsa.cli.study import TRAIN_OPTIONS
 from jsarsa.cli.text import printable, say
 from jsarsa.core.names import nearest
@@ -54,14 +55,18 @@ def list_presets() -> None:
 
 @app.command()
 def show(name: str) -> None:
-    """Print a preset, to start an experiment file from."""
-    typer.echo(preset(name), nl=False)
+    """Print a preset, or the default study of a Gymnasium id, to start an experiment file from."""
+    typer.echo(
+        tomli_w.dumps(first_guess(name)) if is_gymnasium_id(name) else preset(name), nl=False
+    )
 
 
 @app.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
 def run(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(help="A preset, a .toml experiment file or a text map.")],
+    source: Annotated[
+        str, typer.Argument(help="A preset, a Gymnasium id, a .toml experiment file or a text map.")
+    ],
     out: Annotated[
         Path | None, typer.Option(help="The folder for results; a new one in results/.")
     ] = None,

@@ -16,6 +16,7 @@ import tomli_w
 from jsarsa.cli.sources import read_toml
 from jsarsa.storage.archive import FORMAT_VERSION, FORMATS
 from jsarsa.storage.files import DRAFT, locked, remove_drafts, replacing
+from jsarsa.storage.format_1 import migrated_settings
 
 LIBRARIES = ("jsarsa", "jax", "jaxlib", "optax", "numpy")
 FIGURES = ("curves.png", "policy.png", "sensitivity.png", "heat-map.png")
@@ -166,8 +167,8 @@ class Folder:
         return self._about().get("stage", int(self.start.exists()))  # Format 1 knew only 0 and 1.
 
     def read_settings(self) -> dict[str, Any]:
-        self._about()
-        return read_toml(self.settings)
+        version, settings = self._about()["format"], read_toml(self.settings)
+        return migrated_settings(settings) if version == 1 else settings
 
     def check_finished(self) -> None:
         self.read_settings()

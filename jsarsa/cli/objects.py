@@ -130,6 +130,9 @@ class Builder:
                 "bounded_step": jsarsa.bounded_step
             }
             return self._find(value, known, where)[::-1]
+        if isinstance(value, str) and key in ("loss", "auxiliary"):
+            known = {name: getattr(optax, name) for name in _LOSSES if key == "loss"}
+            return self._find(value, known, where)[::-1]
         return value, value
 
     def check_id(self, name: Any) -> None:
@@ -164,6 +167,7 @@ class Builder:
             sys.path = usual
 
 
+_LOSSES = ("huber_loss", "l2_loss", "log_cosh", "squared_error")
 _OPTIMIZERS = [
     name
     for name, item in vars(optax).items()

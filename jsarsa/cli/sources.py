@@ -1,15 +1,20 @@
-"""Where a study's settings come from: presets, files, maps and `--set`."""
+"""Where a study's settings come from: presets, files, maps, Gymnasium ids and `--set`."""
 
+import re
 import tomllib
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from jsarsa.agents.defaults import default_agent
+from jsarsa.cli.objects import Builder, as_table
 from jsarsa.cli.study import SECTIONS, TRAIN_OPTIONS
 from jsarsa.core.names import matching, suggestion
 from jsarsa.core.text import read_text
 from jsarsa.envs.grids import GridWorld
 from jsarsa.envs.maps import MAX_MAP_CHARACTERS
+from jsarsa.host.environment import HostEnvironment
 
 MAP_STEPS_PER_CELL = 20_000
 
@@ -23,8 +28,32 @@ def presets() -> dict[str, str]:
 def preset(name: str) -> str:
     known = presets()
     if (found := matching(name, known)) is None:
-        raise ValueError(f"{name!r} is neither a file nor a preset; {suggestion(name, known)}")
+        raise ValueError(
+            f"{name!r} is neither a file nor a preset, nor a Gymnasium id like Taxi-v4; "
+            f"{suggestion(name, known)}"
+        )
     return known[found]
+
+
+def is_gymnasium_id(source: str) -> bool:
+    return re.search(r"-v\d+$", source) is not None
+
+
+def first_guess(name: str, changes: Sequence[str] = ()) -> dict[str, Any]:
+    """Return a study of the default agent, for the environment as `changes` leave it."""
+    settings: dict[str, Any] = {"env": {"type": "from_gymnasium", "env": name}}
+    for change in changes:
+        if matching(change.partition(".")[0].strip(), ["env"]):
+            override(settings, change)
+    env = Builder(None).build(settings["env"], "env")[0]
+    agent, on_host = default_agent(env), isinstance(env, HostEnvironment)
+    train = {
+        "steps": 1_000_000,
+        "num_envs": 1 if agent.sparse else 32,
+        "runs": 1 if on_host else 10,
+    }
+    description = f"The default agent on {name}"
+    return {"description": description, **settings, "agent": as_table(agent), "train": train}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -34,11 +63,20 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def read_source(source: str) -> dict[str, Any]:
-    """Return the settings of an experiment file, of a text map, or of a preset."""
-    path = Path(source)
-    if not path.is_file():
-        return tomllib.loads(preset(source))
+def read_source(source: str, changes: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the settings of an experiment file, a text map, a preset or a Gymnasium id."""
+    if Path(source).is_file():
+        settings = _read_file(Path(source))
+    elif is_gymnasium_id(source):
+        settings = first_guess(source, changes)
+    else:
+        settings = tomllib.loads(preset(source))
+    for change in changes:
+        override(settings, change)
+    return settings
+
+
+def _read_file(path: Path) -> dict[str, Any]:
     if path.suffix.lower() == ".toml":
         return read_toml(path)
     grid, settings = GridWorld.from_file(path), tomllib.loads(preset("maze"))

@@ -85,7 +85,7 @@ def _check_point(agent: Agent, env: Any, options: Mapping[str, Any]) -> None:
 
 @jax.jit
 def _first_state(loop: Any) -> Any:
-    return loop.agent.epsilon(loop.init(jax.random.key(0)).agent)
+    return loop.agent.epsilon(loop.init(jax.random.key(0), steps=1).agent)
 
 
 def _with_map_text(table: Any, folder: Path) -> Any:

@@ -33,6 +33,11 @@ def drop_axis(tree: T) -> T:
     return jax.tree.map(lambda leaf: leaf.reshape(leaf.shape[1:]), tree)
 
 
+def flattened(tree: T) -> T:
+    """Make one axis of the first two."""
+    return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), tree)
+
+
 def zeros(leading: tuple[int, ...], like: T) -> T:
     return jax.tree.map(lambda leaf: jnp.zeros(leading + leaf.shape, leaf.dtype), like)
 
@@ -114,3 +119,8 @@ def repeat_when(
 def backwards(body: Callable[..., Any], carry: Any, rows: PyTree) -> Any:
     """Return what `body` makes of each row, going through them from the last as a `scan`."""
     return inner_scan(body, carry, rows, heavy=False, reverse=True)[1]
+
+
+def in_turns(change: Callable[[T, Any], T], state: T, rows: PyTree) -> T:
+    """Apply `change(state, row)` for each row, from the first."""
+    return inner_scan(lambda state, row: (change(state, row), None), state, rows)[0]

@@ -8,6 +8,7 @@ from dataclasses import MISSING
 from typing import Any
 
 import numpy as np
+from jax.core import Tracer
 
 from jsarsa.core.checks import check_count, check_number, check_type
 from jsarsa.core.module import Module
@@ -38,9 +39,10 @@ def number(
     *,
     open: bool = False,
     schedule: bool = False,
+    several: bool = False,
     also: tuple[type, ...] = (),
 ) -> Any:
-    """Declare a numeric leaf, which may be a schedule or one of the classes in `also`."""
+    """Declare a numeric leaf, which may be a schedule, a list, or one of the classes in `also`."""
 
     def check(label: str, value: Any) -> Any:
         if isinstance(value, also):
@@ -49,6 +51,8 @@ def number(
             for extreme in value.extremes():
                 check_number(label, extreme, low, high, open=open)
             return value
+        if several and not isinstance(value, Tracer) and np.ndim(value) == 1 and len(value):
+            return np.array([check_number(label, x, low, high, open=open) for x in value], "f")
         return check_number(label, value, low, high, open=open)
 
     return checked(default, check, number=True)

@@ -79,6 +79,12 @@ class Budget:
     def points(self) -> int:
         return self.episodes or len(self.ends)
 
+    @property
+    def counts(self) -> dict[str, np.float32]:
+        """The `steps` and `episodes` that schedules span. The one that was not given is 0."""
+        steps = 0 if self.episodes else self.batches * self.num_envs
+        return {"steps": np.float32(steps), "episodes": np.float32(self.episodes or 0)}
+
     def window_ends(self, position: int) -> np.ndarray:
         """Return the last step so far of each window that `position` batches have begun."""
         begun = int(np.searchsorted(self.ends, position)) + (position > 0)

@@ -12,6 +12,7 @@ from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.environment import require_compiled
+from jsarsa.core.schedules import follows_budget
 from jsarsa.execution.budget import Budget
 from jsarsa.execution.cluster import ClusterRunner, SpanningRunner
 from jsarsa.execution.compiling import Blueprint, Outline
@@ -86,7 +87,10 @@ class Job:
             # First, so that numbers that programs cannot hold are refused before any tracing.
             stacked = stack_loops(self.loops, (), remainders=remainders)
             code = tuple(trial.digest() for trial in self.trials)
-            vars(self)["stacked"] = stacked.replace(code=code)
+            agent = self.loops[0].agent
+            spans = follows_budget(agent) and not isinstance(agent, Frozen)
+            budget = self.budget.counts if spans else None
+            vars(self)["stacked"] = stacked.replace(code=code, budget=budget)
             vars(self)["recorder"] = recorder = self._recorder()
             vars(self)["outline"] = Outline.of(self.stacked, recorder, self.key)
 

@@ -12,7 +12,7 @@ from jsarsa._xla.backend import compiling_for
 from jsarsa._xla.branches import in_any_run
 from jsarsa._xla.hints import stored
 from jsarsa._xla.options import REPEATABLE, known
-from jsarsa.core.batching import add_axis, drop_axis, each
+from jsarsa.core.batching import add_axis, drop_axis, each, flattened
 from jsarsa.core.pooling import all_rows, own_rows, pooling_over
 from jsarsa.core.random import as_key, key_words
 from jsarsa.execution.budget import Plan
@@ -42,7 +42,7 @@ def run_key(key: Array, seed: Array) -> Array:
 def start_loop(
     loops: StackedLoops, key: Array, setting: Array, seed: Array, agent: Any
 ) -> LoopState:
-    state = loops.at(setting).init(run_key(key, seed), agent)
+    state = loops.at(setting).init(run_key(key, seed), agent, **loops.budget or {})
     return with_remainders(state) if loops.remainders else state
 
 
@@ -140,8 +140,7 @@ def _as(structure: Any, state: Any) -> Any:
 
 def start_group(shared: Any, runs: Any, mesh: Any) -> Run:
     def start(shared: Any, runs: Any) -> Run:
-        flat = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), runs)
-        started = each(partial(start_run, *shared), *flat)
+        started = each(partial(start_run, *shared), *flattened(runs))
         return jax.tree.map(lambda leaf: leaf.reshape(runs[0].shape + leaf.shape[1:]), started)
 
     return _on_each_device(start, mesh, jax.P(RUNS), jax.P(RUNS))(shared, runs)

@@ -125,7 +125,8 @@ class CompiledRunner(Runner):
     def _start_episodes_of(self, saved: Run, setting: np.ndarray, opened: ExitStack) -> None:
         """A host's state is not saved. Its new seeds come from where each run's stream stands."""
         stream, job = saved.loop.stream, self.job
-        self.job = job._replace(key=jax.tree.map(jnp.zeros_like, job.key))
+        key, budget = jax.tree.map(jnp.zeros_like, (job.key, job.stacked.budget))
+        self.job = job._replace(key=key, stacked=job.stacked.replace(budget=budget))
         seed = seeds_from(stream)
         self._start(setting, seed, with_keys(saved.loop.agent, job.shapes.loop.agent), None, opened)
         stream, log = self.put(next(self._split((stream, saved.log))), self.compiler.by_run)

@@ -19,12 +19,14 @@ class StackedLoops(Module):
         varies: For each leaf, whether it is stacked.
         code: Digests of users' code in them. JAX's caches would not notice a change to it.
         remainders: Whether linear weights keep remainders, which traced step sizes cannot tell.
+        budget: The steps and episodes that schedules span, or None if none of them does.
     """
 
     stacked: PyTree
     varies: tuple[bool, ...] = static()
     code: tuple[str, ...] = static()
     remainders: bool = static()
+    budget: Any = None
 
     def at(self, setting: Array) -> Any:
         leaves, structure = jax.tree.flatten(self.stacked)

@@ -3,10 +3,12 @@
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 
 from jsarsa.agents.states import spec_of
 from jsarsa.core.arrays import with_keys
+from jsarsa.core.schedules import with_budget
 from jsarsa.execution.job import Job
 from jsarsa.loops.loop import LoopState
 from jsarsa.storage.basis import check_same_basis
@@ -50,6 +52,9 @@ def continuing(job: Job, earlier: LoopState, runs: int | None) -> Job:
         )
     states = found.completed(like, *job.new_runs())
     check_same_basis("start", earlier.agent, with_keys(states.agent, like.agent))
+    if job.stacked.budget is not None:
+        agents = jax.device_get(with_budget(states.agent, **job.stacked.budget))
+        states = states._replace(agent=agents)
     return dataclasses.replace(job, continued=states)
 
 

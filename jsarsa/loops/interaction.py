@@ -12,6 +12,7 @@ from jsarsa._xla.branches import skipped_unless
 from jsarsa.agents.base import Agent
 from jsarsa.agents.inputs import Valued
 from jsarsa.agents.pooling import pooled_update
+from jsarsa.agents.populations import in_each_environment
 from jsarsa.agents.shortcuts import takes_values, values_for
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import Sum
@@ -113,13 +114,13 @@ def arrived(
 
 
 def act(agent: Agent[Any], state: Any, words: Words, situation: Situation) -> Choice:
-    def one(words: Words, obs: PyTree, mask: Array | None) -> Choice:
+    def one(agent: Agent[Any], words: Words, obs: PyTree, mask: Array | None) -> Choice:
         action = jnp.asarray(agent.act(as_key(jnp.stack(words)), state, obs, mask), jnp.int32)
         if not agent.uses_probability:
             return Choice(action, None)
         return Choice(action, actions.pick(agent.probabilities(state, obs, mask), action))
 
-    return each(one, words, situation.given, situation.mask)
+    return in_each_environment(one, agent, words, situation.given, situation.mask)
 
 
 def choose(

@@ -9,13 +9,15 @@ from jax import Array
 
 from jsarsa._xla.looping import scan, steps_at_once
 from jsarsa.agents.base import Agent
+from jsarsa.agents.frozen import Frozen
 from jsarsa.agents.states import check_any_agent
-from jsarsa.core.batching import select
-from jsarsa.core.checks import check_count, check_key
+from jsarsa.core.batching import flattened, select
+from jsarsa.core.checks import check_count, check_key, check_number
 from jsarsa.core.environment import Environment, require_compiled
 from jsarsa.core.fields import count, part
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Stream, Words, as_key
+from jsarsa.core.schedules import Schedule, follows_budget, with_budget
 from jsarsa.core.spec import trusting_observations
 from jsarsa.host.environment import HostEnvironment
 from jsarsa.host.link import Link
@@ -31,6 +33,7 @@ from jsarsa.loops.interaction import (
     learn_from,
 )
 from jsarsa.loops.logs import StepLog
+from jsarsa.values.base import Q
 
 LONGEST_STRETCH = 128
 
@@ -93,9 +96,16 @@ class Loop(Module):
         if not isinstance(self.env, Link):
             require_compiled(self.env, "Loop")
 
-    def init(self, key: Array, agent_state: Any = None) -> LoopState:
-        """Start new episodes, with a new agent or with what `agent_state` has learned."""
+    def init(
+        self, key: Array, agent_state: Any = None, *, steps: Any = None, episodes: Any = None
+    ) -> LoopState:
+        """Start new episodes, with a new agent or with what `agent_state` has learned.
+
+        `steps` or `episodes` is the budget of schedules with no duration. Without one, such a
+        step size stands still, and any other such schedule is refused.
+        """
         check_key(key)
+        budget = _checked_budget(self.agent, steps, episodes, new=agent_state is None)
         words = jax.random.bits(key, (2 + 6 * self.num_envs,), jnp.uint32)
         stream, resets, actions = (tuple(pair) for pair in words[2:].reshape(3, 2, -1))
         if agent_state is None:
@@ -104,6 +114,7 @@ class Loop(Module):
         else:
             check_any_agent(agent_state, "init(key, agent_state)")
             agent_state = self.agent.restart(agent_state)
+        agent_state = agent_state if budget is None else with_budget(agent_state, *budget)
         env_state, first, fault = worlds.start(self.env, resets)
         here = begun(self.agent, agent_state, first.obs, first.mask)
         episode = Episode.start(self.agent, here, self.num_envs, fault)
@@ -138,7 +149,7 @@ class Loop(Module):
         if state.foresight is not None:  # The caller may have changed the weights.
             state = state._replace(foresight=state.foresight.forgotten())
         state, log = jax.lax.scan(stretch, state, length=batches // size)
-        return state, jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), log)
+        return state, flattened(log)
 
 
 class LimitedLoop(Loop):
@@ -184,6 +195,19 @@ def take_step(
         later = later._replace(fault=turn.noted(later.fault))
     foresight = state.foresight and Foresight.after(agent, learned, move, turn.moves)
     return LoopState(learned, turn.state, later, state.stream, foresight), log
+
+
+def _checked_budget(agent: Agent[Any], steps: Any, episodes: Any, *, new: bool) -> Any:
+    given = {"steps": steps, "episodes": episodes}
+    if steps is not None or episodes is not None:
+        return [0 if n is None else check_number(name, n, 0) for name, n in given.items()]
+    parts = jax.tree.leaves(agent, is_leaf=lambda x: isinstance(x, Q | Frozen | Schedule))
+    if new and follows_budget([part for part in parts if isinstance(part, Schedule)]):
+        raise ValueError(
+            "a schedule with no duration spans the training budget: give that as "
+            "loop.init(key, steps=...), or give the schedule a duration"
+        )
+    return None
 
 
 def _acts_across_resets(loop: Loop) -> bool:

@@ -13,6 +13,7 @@ from jsarsa.storage.description import describe, difference, refuse
 from jsarsa.storage.layout import q_states
 from jsarsa.values.features import Active
 from jsarsa.values.linear_state import LinearState
+from jsarsa.values.network import first_values
 
 OBSERVATIONS = 32
 
@@ -29,7 +30,7 @@ def _recorded(state: Any) -> list[tuple[str, Any]]:
 def _answers(q_state: Any) -> list[list[float]]:
     def answer(q_state: Any, obs: PyTree) -> Any:
         if not isinstance(q_state, LinearState):
-            return q_state.model(q_state.weights, obs, q_state.spec)
+            return first_values(q_state.model, q_state.variables, obs, q_state.spec)
         x = _maker(q_state)[1](obs, q_state.spec)
         if not isinstance(x, Active):
             return x

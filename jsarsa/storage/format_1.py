@@ -125,6 +125,17 @@ def _migrate_log(arrays: Arrays, job: dict[str, str]) -> None:
     arrays |= {"curves.returns": episodes[..., 0], "curves.lengths": episodes[..., 1]}
 
 
+def migrated_settings(table: Any) -> Any:
+    """Write out what a study's `Network` with no step size meant."""
+    if isinstance(table, list):
+        return list(map(migrated_settings, table))
+    if not isinstance(table, dict):
+        return table
+    left_out = table.get("type") == "Network" and table.get("step_size") == "none"
+    inner = {name: migrated_settings(value) for name, value in table.items()}
+    return inner | {"step_size": 0.001} if left_out else inner
+
+
 def job_difference(recorded: dict[str, Any], settings: dict[str, str], loops: Any) -> str | None:
     """Compare a job with all that format 1 recorded of one, which is less than there is."""
     stored, current = dict(recorded["settings"]), dict(settings)

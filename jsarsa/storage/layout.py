@@ -53,13 +53,13 @@ _FIELDS: dict[type, dict[str, tuple[str, str]]] = {
         "optimizer": ("optimizer", OPTIONAL),
         "model": ("model", REMADE),
         "squared_norm": ("squared_norm", SPARE),
+        "key": ("model_key", SPARE),
+        "auxiliary_loss": ("auxiliary_loss", SPARE),
     },
     ActorCriticState: {},
     NormalizedState: {"obs": ("observations", LEARNED), "running": ("running", UNDER_WAY)},
 }
 """A field's stored name and role, where that is not its own name and `LEARNED`."""
-for _owner in (SarsaState, ActorCriticState):
-    _FIELDS[_owner]["clock"] = ("clock", OPTIONAL)
 _SCRATCH_FIELDS: dict[type, dict[str, str]] = {
     Entry: {"decay": "reach"},
     Episode: {"reward_sum": "earned"},
@@ -118,6 +118,9 @@ def _children(node: Any) -> Iterator[tuple[str, str, Any]]:
     for field, value in node._asdict().items():
         if isinstance(node, SarsaState) and field == "estimators":
             yield from zip(("", "second"), (LEARNED, LEARNED), value, strict=False)
+        elif field == "clock":  # The counts outlive a change to the kind of schedule.
+            yield "clock", OPTIONAL, value and value._replace(span=None)
+            yield "budget", OPTIONAL, value and value.span
         else:
             yield *_FIELDS.get(type(node), {}).get(field, (field, LEARNED)), value
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from jsarsa._xla.digests import trace_digest
 from jsarsa.agents.base import Agent
-from jsarsa.agents.normalized import Normalized
+from jsarsa.agents.wrapper import Wrapper
 from jsarsa.core.batching import add_axis, each
 from jsarsa.core.checks import named_numbers
 from jsarsa.core.environment import Environment
@@ -60,7 +60,7 @@ def trials(agent: Agent, env: Any, num_envs: int) -> Iterator[Trial]:
     remaining, specs = _foreign(agent, "agent"), {"": env.spec}
     for path, node in walk(agent, "agent") if remaining else ():
         spec = specs[max((outer for outer in specs if path.startswith(outer)), key=len)]
-        if isinstance(node, Normalized):
+        if isinstance(node, Wrapper):
             specs[f"{path}."] = node.inner_spec(spec)
         about = [name for name in remaining if f"{name}.".startswith(f"{path}.")]
         if isinstance(node, Q) and about:
@@ -130,9 +130,10 @@ def _fit(spec: Spec, q: Q) -> Any:
     def learn(state: Any, one: Any) -> tuple[Any, Any]:
         obs, action, error = one
         context = q.observe(state, q.begin(state, obs), action, error, obs)
+        sample = q.sample(context, Transition(obs, action, error, obs, None, error > 9, error < 0))
         action, error = add_axis((action, error))
         try:
-            after = q.learn(state, add_axis(context), action, error, None)
+            after = q.learn(state, add_axis(sample), action, error, None)
         except ValueError:  # Training will say so. A q that cannot learn can still be played.
             after = state
         before, now = (q.values(each_state, context) for each_state in (state, after))

@@ -10,10 +10,8 @@ import numpy as np
 
 from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
-from jsarsa.core.checks import check_count, check_key
-from jsarsa.core.module import PyTree
+from jsarsa.core.checks import check_count
 from jsarsa.core.names import suggestion
-from jsarsa.core.settings import has_foreign_code
 from jsarsa.core.spec import Spec, check_size
 from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.execution.measuring import PREFIX
@@ -22,6 +20,7 @@ from jsarsa.execution.placement import named_devices
 from jsarsa.execution.snapshot import Snapshot
 from jsarsa.training.datasets import dataset
 from jsarsa.training.evaluation import evaluate_runs, warn_of_cuts
+from jsarsa.training.exported import as_function
 
 if TYPE_CHECKING:
     import xarray
@@ -163,39 +162,20 @@ class Result:
         If the environment has masks, it needs one. It is pure and can be traced, unless the
         environment is a host one: then it takes and returns that environment's own observations
         and actions.
+
+        An agent with a memory gives `policy(key, obs, mask=None, *, memory, reward=0) -> (action,
+        memory)`. Pass None at an episode's start, and then what the last call returned, with the
+        reward that its action earned.
         """
-        if self.agent.has_memory:
-            raise ValueError(
-                "an agent with a memory is no function of one observation; play it with "
-                "agent.begin, agent.act and agent.observe"
-            )
-        frozen = Frozen(self.agent, greedy, self.env.spec)
         masked = self._snapshot.runs.loop.episode.mask is not None
-        # JAX would go on using its first trace of users' code, whatever that reads now.
-        act = jax.jit(lambda *given: _act(*given)) if has_foreign_code(self.agent) else _cached_act
-        state = self.run_state(run)
-
-        def policy(key: jax.Array, obs: PyTree, mask: Any = None) -> jax.Array:
-            if masked and mask is None:
-                raise ValueError(
-                    "this agent was trained with masks, and may rate an illegal action best: "
-                    "call policy(key, obs, mask)"
-                )
-            return act(frozen, state, key, obs, mask)
-
+        frozen = Frozen(self.agent, greedy, self.env.spec)
+        policy = as_function(frozen, self.run_state(run), masked=masked)
         return self.env.wrap_policy(policy) if self._snapshot.job.on_host else policy
 
 
 def loop_states(result: Result) -> Any:
     """Return the runs exactly as they stopped."""
     return result._snapshot.runs.loop  # noqa: SLF001
-
-
-def _act(agent: Agent[Any], state: Any, key: jax.Array, obs: PyTree, mask: Any) -> jax.Array:
-    return agent.act(check_key(key), state, obs, mask)
-
-
-_cached_act = jax.jit(_act)
 
 
 @jit_as_it_is_now

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,11 @@ from jax import Array
 
 from jsarsa._xla.hints import fence
 from jsarsa.core import actions
-from jsarsa.core.batching import each, share_of_mean, some
+from jsarsa.core.batching import each, flattened, share_of_mean, some
 from jsarsa.core.module import Module, PyTree, replaces
 from jsarsa.core.pooling import sum_over_devices
 from jsarsa.core.spec import Spec
+from jsarsa.core.types import Transition
 
 
 class HasWeights(Protocol):
@@ -26,6 +27,30 @@ class HasWeights(Protocol):
 
 
 State = TypeVar("State", bound=HasWeights)
+
+
+class Aim(NamedTuple):
+    """Where a batch's values are to go: by `error`, or if that is None, to `returns`."""
+
+    error: Any
+    returns: Any
+
+    def errors(self, values: Array) -> Array:
+        return self.returns - values if self.error is None else self.error
+
+
+class Sequences(NamedTuple):
+    """A batch of `[time, environments]` contexts in their order. Only `valid` ones happened.
+
+    What goes with it, such as its actions, has one axis, like its `rows`.
+    """
+
+    contexts: PyTree
+    valid: Array
+
+    @property
+    def rows(self) -> PyTree:
+        return flattened(self.contexts)
 
 
 def kept_in_state(maker: Module, weights: PyTree) -> Module | None:
@@ -67,6 +92,16 @@ class Q(Module, Generic[State]):
         """Whether it defines `begin` or `observe`, and so takes their context as its `obs`."""
         return replaces(self, Q, "begin", "observe")
 
+    @property
+    def recurrent(self) -> bool:
+        """Whether its context is learned, so that `predict` must be given `Sequences`."""
+        return False
+
+    @property
+    def has_objective(self) -> bool:
+        """Whether `descend` does more than follow δ ∇q, which is all that a trace can do."""
+        return False
+
     @abstractmethod
     def init(self, key: Array, spec: Spec, num_envs: int) -> State:
         """Return a new state, for batches from `num_envs` environments."""
@@ -105,6 +140,10 @@ class Q(Module, Generic[State]):
         """Return a form of `obs` that the other methods accept too, and work faster from."""
         return obs
 
+    def sample(self, obs: PyTree, transition: Transition) -> PyTree:
+        """Return what a credit rule is to keep as the `obs` of a step, given the encoded one."""
+        return obs
+
     def weights(self, state: State) -> PyTree:
         """Return the weights as users read them."""
         return state.weights
@@ -131,7 +170,14 @@ class Q(Module, Generic[State]):
 
         With `action=None`, `error` is `[batch, actions]` and moves every action's value.
         """
-        return _descend(self, state, obs, action, lambda _: error, valid)
+        return self.descend(state, obs, action, Aim(error, None), valid)
+
+    def descend(
+        self, state: State, obs: PyTree, action: Array | None, aim: Aim, valid: Array | None
+    ) -> State:
+        """Take the step of `learn`. `aim.errors(values)` gives the errors, from one pass."""
+        values, pull_back, state = linearized(self, state, obs, action, valid)
+        return self.apply(state, pull_back(share_of_mean(aim.errors(values), valid)), some(valid))
 
 
 def learn_returns(
@@ -139,16 +185,10 @@ def learn_returns(
 ) -> State:
     """Move a batch of pairs towards `returns`, from their values under the current weights."""
     if not replaces(q, Q, "learn", "value"):  # One forward pass then serves the gradient too.
-        return _descend(q, state, obs, action, lambda values: returns - values, valid)
-    values = each(lambda s, a: q.value(state, s, a), obs, action)
+        return q.descend(state, obs, action, Aim(None, returns), valid)
+    rows = obs.rows if isinstance(obs, Sequences) else obs
+    values = each(lambda s, a: q.value(state, s, a), rows, action)
     return q.learn(state, obs, action, fence(returns - values), valid)  # Read, and then write.
-
-
-def _descend(
-    q: Q[State], state: State, obs: PyTree, action: Any, error: Callable[[Array], Array], valid: Any
-) -> State:
-    values, pull_back, state = linearized(q, state, obs, action, valid)
-    return q.apply(state, pull_back(share_of_mean(error(values), valid)), some(valid))
 
 
 def linearized(
@@ -167,4 +207,6 @@ def linearized(
 
 def blank_input(q: Q[State], state: State, spec: Spec) -> PyTree:
     """Return an example of what a `Step` holds as `obs`."""
-    return q.encode(state, q.begin(state, spec.example()))
+    obs, no = spec.example(), jnp.bool(False)
+    transition = Transition(obs, jnp.int32(0), jnp.float32(0), obs, None, no, no)
+    return q.sample(q.encode(state, q.begin(state, obs)), transition)

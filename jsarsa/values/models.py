@@ -36,7 +36,7 @@ class Model(Architecture):
 
     `init(key, obs)` returns the weights and `apply(weights, obs)` the `[actions]` values of one
     observation, which arrives as the environment made it. Everything that `init` returns is
-    trained, so a model with a state of its own, such as BatchNorm's, is refused.
+    trained; for BatchNorm or dropout, use `StatefulModel`.
 
     Examples:
         >>> model = jsarsa.Model(init=lambda key, obs: jnp.eye(2), apply=lambda w, obs: w[obs])
@@ -55,24 +55,24 @@ class Model(Architecture):
         return or_nan(spec.is_readable(obs), self.apply(weights, obs))
 
 
+def _is_state(node: Any) -> bool:
+    return type(node).__name__ in ("BatchStat", "BatchNorm", "StateIndex")
+
+
 def check_trainable(weights: PyTree) -> None:
     """Refuse what Flax and Equinox keep beside their parameters, which gradients would spoil."""
     linen = isinstance(weights, Mapping) and "params" in weights
     others = [name for name in weights if name != "params"] if linen else []
     found = [name for name in others if isinstance(weights[name], Mapping)]
 
-    def is_state(node: Any) -> bool:
-        return type(node).__name__ in ("BatchStat", "BatchNorm", "StateIndex")
-
-    for path, leaf in jax.tree.leaves_with_path(weights, is_leaf=is_state):
+    for path, leaf in jax.tree.leaves_with_path(weights, is_leaf=_is_state):
         name = jax.tree_util.keystr(path, simple=True, separator=".")
-        if is_state(leaf) or "batch_stats" in name or not jnp.issubdtype(leaf.dtype, jnp.inexact):
+        if _is_state(leaf) or "batch_stats" in name or not jnp.issubdtype(leaf.dtype, jnp.inexact):
             found.append(name)
     if found:
         raise ValueError(
             f"Model: init returns {found[0]!r}, which is state and would be trained as weights. "
-            'Return the trainable parameters alone (in Flax, {"params": ...}), and use LayerNorm '
-            "in place of BatchNorm"
+            "Use StatefulModel, whose init returns the weights and the state apart"
         )
 
 
@@ -127,7 +127,7 @@ class MLP(Architecture):
         return affine(layers[-1], x)
 
     def _activate(self, x: Array) -> Array:
-        return getattr(jax.nn, self.activation)(_layer_norm(x) if self.layer_norm else x)
+        return getattr(jax.nn, self.activation)(layer_norm(x) if self.layer_norm else x)
 
 
 def affine(layer: Layer, x: Array) -> Array:
@@ -135,7 +135,7 @@ def affine(layer: Layer, x: Array) -> Array:
     return y + jnp.broadcast_to(layer["bias"], y.shape) if "bias" in layer else y
 
 
-def _layer_norm(x: Array) -> Array:
+def layer_norm(x: Array) -> Array:
     # With `keepdims`, XLA would not see that a value and its gradient share one forward pass.
     centered = x - x.mean(axis=-1)[..., None]
     return centered * jax.lax.rsqrt((centered**2).mean(axis=-1) + 1e-5)[..., None]

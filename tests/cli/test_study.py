@@ -1,4 +1,3 @@
-import importlib.util
 import tomllib
 from pathlib import Path
 
@@ -64,8 +63,6 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, saved):
 
 @pytest.mark.parametrize("name", presets())
 def test_every_preset_builds_and_its_resolved_form_means_the_same(lenient, name):
-    if name == "minatar" and importlib.util.find_spec("gymnax") is None:
-        pytest.skip("needs gymnax")
     study = build(presets()[name])
     again = build(tomli_w.dumps(study.resolved))
     assert meaning(again) == meaning(study)

@@ -72,7 +72,9 @@ JOBS = {
     "smooth": (sarsa(jsarsa.Linear(jsarsa.RBF(3, 0.7), 0.05)), CAR, {"steps": 400}),
     "network": (
         jsarsa.Normalized(
-            sarsa(network(optimizer=optax.adam(0.01)), FALLING, credit=jsarsa.LambdaReturn(0.5, 8))
+            sarsa(
+                network(optimizer=optax.adam(0.01)), FALLING, credit=jsarsa.LambdaReturn(0.5, 8, 8)
+            )
         ),
         envs.CartPole(),
         {"steps": 404, "num_envs": 4},

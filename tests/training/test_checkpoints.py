@@ -20,7 +20,11 @@ AGENTS = {
     "traces": sarsa(epsilon=SCHEDULE, credit=jsarsa.Traces(0.8)),
     "n-step": sarsa(jsarsa.Table(jsarsa.VisitCount()), credit=jsarsa.NStep(4), double=True),
     "network": jsarsa.Normalized(
-        sarsa(jsarsa.Network(jsarsa.MLP((4,))), SCHEDULE, credit=jsarsa.LambdaReturn(0.5, 8, 2))
+        sarsa(
+            jsarsa.Network(jsarsa.MLP((4,)), step_size=0.001),
+            SCHEDULE,
+            credit=jsarsa.LambdaReturn(0.5, 8, 2),
+        )
     ),
 }
 AGENT = AGENTS["traces"]

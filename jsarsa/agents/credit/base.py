@@ -1,7 +1,7 @@
 """The protocol of a credit rule, and the simplest one."""
 
 from abc import abstractmethod
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from jax import Array
 
@@ -36,6 +36,9 @@ class Credit(Module, Generic[Memory]):
         [0.  0.5]
     """
 
+    through_time: ClassVar[bool] = False
+    """Whether it can train a recurrent q."""
+
     @abstractmethod
     def update(
         self, q: Q[State], q_state: State, memory: Memory, step: Step
@@ -52,6 +55,10 @@ class Credit(Module, Generic[Memory]):
     def init(self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> Memory:
         """Return the memory at the start of an episode."""
         return None  # type: ignore[return-value]
+
+    def kept(self, memory: Memory, new: Memory) -> Memory:
+        """Return the memory when the episodes under way are dropped: by default a `new` one."""
+        return new
 
     def revisit(
         self, q: Q[State], q_state: State, memory: Memory, step: Step, revalue: Revalue

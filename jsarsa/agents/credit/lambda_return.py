@@ -1,21 +1,24 @@
 """The forward view: λ-returns over short rollouts, learned in minibatches."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.credit.base import Credit
-from jsarsa.agents.rollouts import Rollout, in_minibatches
+from jsarsa.agents.rollouts import Rollout, by_environments, in_minibatches
 from jsarsa.agents.td import Step
 from jsarsa.core.arithmetic import times
-from jsarsa.core.batching import backwards, or_true, some, zeros
+from jsarsa.core.batching import backwards, flattened, or_true, some, zeros
 from jsarsa.core.fields import count, number
 from jsarsa.core.module import Number, PyTree
+from jsarsa.core.pooling import devices
 from jsarsa.core.random import key_words
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q, State, blank_input, learn_returns
+from jsarsa.values.base import Q, Sequences, State, blank_input, learn_returns
+
+MINIBATCH = 32
 
 
 class Entry(NamedTuple):
@@ -41,9 +44,11 @@ class LambdaReturn(Credit[Rollout]):
 
     Attributes:
         lambda_: λ.
-        rollout: The steps of each environment between updates.
-        minibatches: The shuffled parts of a rollout, each of which makes one update.
-        epochs: The passes over a rollout.
+        rollout: The steps of each environment between fits; 8, or 32 for a recurrent q.
+        minibatches: The shuffled parts of a rollout, each of which makes one update. By default
+            there is one for every 32 transitions or fewer, so that more environments never mean
+            fewer updates. For a recurrent q they divide the environments, and never time.
+        epochs: The passes over a rollout; 1, or 2 if `minibatches` is left out too.
 
     Examples:
         >>> agent = agent.replace(credit=jsarsa.LambdaReturn(0.5, rollout=2, minibatches=1))
@@ -53,20 +58,39 @@ class LambdaReturn(Credit[Rollout]):
     """
 
     lambda_: Number = number(0.9, 0, 1, schedule=True)
-    rollout: int = count(32)
-    minibatches: int = count(8)
-    epochs: int = count(1)
+    rollout: Any = count(None)
+    minibatches: Any = count(None)
+    epochs: Any = count(None)
+
+    through_time: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(epochs=self.epochs or (1 if self.minibatches else 2))
+
+    def sizes(self, q: Q[Any], num_envs: int) -> tuple[int, int]:
+        """Return `rollout` and `minibatches`, with any that were left out."""
+        rollout = self.rollout or (32 if q.recurrent else 8)
+        units, unit = (num_envs, rollout) if q.recurrent else (rollout * num_envs, 1)
+        size = max(n for n in range(1, max(1, MINIBATCH // unit) + 1) if units % n == 0)
+        return rollout, self.minibatches or units // size
 
     def init(self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> Rollout:
-        if self.rollout * num_envs % self.minibatches:
+        rollout, minibatches = self.sizes(q, num_envs)
+        if q.recurrent and num_envs % minibatches:
             raise ValueError(
-                f"LambdaReturn: minibatches={self.minibatches} must divide "
-                f"rollout × num_envs = {self.rollout} × {num_envs}"
+                f"LambdaReturn: a recurrent q keeps each environment's steps together, so "
+                f"minibatches={minibatches} must divide num_envs={num_envs}"
+            )
+        if rollout * num_envs % minibatches:
+            raise ValueError(
+                f"LambdaReturn: minibatches={minibatches} must divide "
+                f"rollout × num_envs = {rollout} × {num_envs}"
             )
         real, no = jnp.float32(0), jnp.bool(False)
         obs = blank_input(q, q_state, spec)
         entry = Entry(obs, jnp.int32(0), real, real, real, real, real, no, no)
-        return Rollout(zeros((self.rollout, num_envs), entry), jnp.int32(0), key_words(key))
+        return Rollout(zeros((rollout, num_envs), entry), jnp.int32(0), key_words(key))
 
     def update(
         self, q: Q[State], q_state: State, memory: Rollout, step: Step
@@ -89,10 +113,17 @@ class LambdaReturn(Credit[Rollout]):
         return memory.fit_so_far(partial(self._fit, q, memory.entries), q_state)
 
     def _fit(self, q: Q[State], entries: Entry, q_state: State, used: Array, key: Array) -> State:
-        returns = _returns(entries._replace(valid=entries.valid & used))
+        valid = entries.valid & used
+        returns = _returns(entries._replace(valid=valid))
         columns = entries.obs, entries.action, returns, entries.updates & used
-        learn = partial(learn_returns, q)
-        return in_minibatches(learn, q_state, columns, key, self.minibatches, self.epochs)
+        passes = self.sizes(q, valid.shape[1] * devices())[1], self.epochs
+        if not q.recurrent:
+            return in_minibatches(partial(learn_returns, q), q_state, columns, key, *passes)
+
+        def learn(q_state: State, valid: Array, obs: PyTree, *rest: Array) -> State:
+            return learn_returns(q, q_state, Sequences(obs, valid), *flattened(rest))
+
+        return by_environments(learn, q_state, (valid, *columns), key, *passes)
 
 
 def _returns(entries: Entry) -> Array:

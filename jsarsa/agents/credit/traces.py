@@ -44,6 +44,11 @@ class BackwardView(Credit[TraceMemory]):
                 f"{type(self).__name__} cannot use VisitCount: a trace also updates pairs that "
                 "were not visited in that step; give a number or a schedule as the step size"
             )
+        if q.has_objective:
+            raise ValueError(
+                f"{type(self).__name__} moves the weights along δ z, and minimizes no loss over a "
+                "batch; for loss=, auxiliary= or a StatefulModel, use LambdaReturn"
+            )
 
     def prepare(self, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> State:
         return with_ledger(q, q_state, spec, num_envs)

@@ -64,10 +64,14 @@ class GymnasiumHost(HostEnvironment):
         return {"options": options, "spec": self.spec, **values}, sources
 
     def wrap_policy(self, policy: Any) -> Any:
-        def native(key: Any, obs: PyTree, mask: Any = None) -> Any:
-            legal = None if mask is None else self.actions.legal(mask)
-            action = self.actions.native[int(policy(key, converted(self.space, obs), legal))]
+        def own(number: Any) -> Any:
+            action = self.actions.native[int(number)]
             return action.copy() if action.ndim else int(action)
+
+        def native(key: Any, obs: PyTree, mask: Any = None, **remembered: Any) -> Any:
+            legal = None if mask is None else self.actions.legal(mask)
+            found = policy(key, converted(self.space, obs), legal, **remembered)
+            return (own(found[0]), found[1]) if remembered else own(found)
 
         return native
 

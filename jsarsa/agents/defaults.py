@@ -1,0 +1,103 @@
+"""A sound first agent, chosen from the spec alone."""
+
+import math
+from typing import Any
+
+from jsarsa.agents.base import Agent
+from jsarsa.agents.credit.lambda_return import LambdaReturn
+from jsarsa.agents.credit.traces import Traces
+from jsarsa.agents.normalized import Normalized
+from jsarsa.agents.sarsa import Sarsa
+from jsarsa.agents.targets import Greedy
+from jsarsa.core.schedules import LinearSchedule
+from jsarsa.core.spec import UNBOUNDED, Box, Spec
+from jsarsa.policies import EpsilonGreedy
+from jsarsa.values.convolutions import ConvNet
+from jsarsa.values.linear import Linear, Table
+from jsarsa.values.models import MLP
+from jsarsa.values.network import Network
+from jsarsa.values.tiles import TileCoding
+
+MOST_CELLS = 100_000
+"""A larger table would not be visited often enough in a million steps."""
+MOST_TILED = 3
+TILINGS = 16
+
+
+def default_agent(env: Any) -> Agent[Any]:
+    """Return a first agent for an environment or a spec. Print it for settings to copy and edit.
+
+    It is a table if there are at most 100,000 pairs, tiles for up to three bounded numbers, and
+    otherwise a network. Its schedules span the training budget, for which a million steps is a
+    good start.
+
+    Examples:
+        >>> env = jsarsa.envs.CliffWalking()
+        >>> result = jsarsa.train(jsarsa.default_agent(env), env, key, steps=100_000)
+        >>> print(result.evaluate(key, episodes=1))
+        [[-13.]]
+    """
+    spec = getattr(env, "spec", env)
+    if not isinstance(spec, Spec):
+        raise TypeError(
+            "default_agent takes a jsarsa environment, such as "
+            f'jsarsa.envs.from_gymnasium("Taxi-v4"), or a Spec; got {env!r}'
+        )
+    if (spec.num_states or math.inf) * spec.num_actions <= MOST_CELLS:
+        return _tabular()
+    return _tiled() if _can_be_tiled(spec) else _deep(spec)
+
+
+def _can_be_tiled(spec: Spec) -> bool:
+    if not all(isinstance(space, Box) for space in spec.spaces):
+        return False
+    few = sum(math.prod(space.shape) for space in spec.spaces) <= MOST_TILED
+    bounded = few and all((abs(space.bounds) < UNBOUNDED).all() for space in spec.spaces)
+    return bounded and spec.num_actions <= 100
+
+
+def _tabular() -> Agent[Any]:
+    """Greedy, as values that allow for exploring keep the final policy off a cliff's edge."""
+    policy = EpsilonGreedy(LinearSchedule(1.0, 0.0, 0.8, unit="budget"))
+    return Sarsa(Table(LinearSchedule(0.3, 0.0)), policy, target=Greedy())
+
+
+def _tiled() -> Agent[Any]:
+    q = Linear(TileCoding(TILINGS, 10), LinearSchedule(0.02, 0.0))
+    policy = EpsilonGreedy(LinearSchedule(0.1, 0.0, 0.5, unit="budget"))
+    return Sarsa(q, policy, credit=Traces(0.9, "replacing"))
+
+
+def _deep(spec: Spec) -> Agent[Any]:
+    images = _has_images(spec)
+    model = _convolutions(spec) if images else MLP((128, 128))
+    q = Network(model, step_size=LinearSchedule(0.001, 0.0), max_gradient_norm=10.0)
+    policy = EpsilonGreedy(LinearSchedule(1.0, 0.02, 0.2, unit="budget"))
+    inner = Sarsa(q, policy, 0.995, credit=LambdaReturn(0.8))
+    return Normalized(inner, observations=not images)
+
+
+def _images(spec: Spec) -> list[tuple[int, ...]]:
+    shapes = [space.shape for space in spec.spaces]
+    rank = max(map(len, shapes))
+    return [shape for shape in shapes if len(shape) == rank] if rank in (2, 3) else []
+
+
+def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[1:] if _channels_first(shape) else shape[:2]
+
+
+def _channels_first(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[0] < min(shape[1:]) and shape[1] == shape[2]
+
+
+def _has_images(spec: Spec) -> bool:
+    return bool(_images(spec)) and all(min(_sides(shape)) >= 5 for shape in _images(spec))
+
+
+def _convolutions(spec: Spec) -> ConvNet:
+    first = _channels_first(_images(spec)[0])
+    if min(min(_sides(shape)) for shape in _images(spec)) < 36:
+        return ConvNet(channels_first=first)
+    sizes: Any = {"channels": (32, 64, 64), "kernel": (8, 4, 3), "stride": (4, 2, 1)}
+    return ConvNet((512,), **sizes, channels_first=first)
