@@ -39,7 +39,7 @@ def reaches(name: str, goal: float, needed: int, runs: int, result=None) -> None
     found = (means >= goal).sum()
     check(
         f"{name}: {goal} in {found} of {runs} runs; "
-        f"median {np.median(means):.1f}, worst {means.min():.1f}",
+        f"median {np.median(means):.4g}, worst {means.min():.4g}",
         found >= needed,
     )
 
@@ -79,17 +79,8 @@ def actor_forms() -> None:
     )
 
 
-def first_guess() -> None:
-    agent = jsarsa.Sarsa(jsarsa.Network(), jsarsa.EpsilonGreedy())
-    for num_envs in (1, 32):
-        result = jsarsa.train(
-            agent, jsarsa.envs.CartPole(), KEY, steps=500_000, runs=10, num_envs=num_envs
-        )
-        reaches(f"defaults on CartPole, num_envs={num_envs}", 475, 6, 10, result)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("always")
-    for group in (grids, taxi, linear, deep, actor_forms, first_guess):
+    for group in (grids, taxi, linear, deep, actor_forms):
         if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
             group()

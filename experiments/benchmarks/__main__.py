@@ -5,7 +5,7 @@ import sys
 
 import jax
 
-from experiments.benchmarks import breadth, host, interfaces, peers
+from experiments.benchmarks import breadth, deep, host, interfaces, peers
 
 SECTIONS = (
     peers.rates,
@@ -13,6 +13,8 @@ SECTIONS = (
     breadth.agents,
     breadth.sizes,
     breadth.environments,
+    deep.memory_and_replay,
+    deep.deep_parts,
     interfaces.interfaces,
     interfaces.studies,
     host.on_the_host,
