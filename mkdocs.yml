@@ -9,6 +9,7 @@ nav:
   - index.md
   - tutorial.md
   - agents.md
+  - deep.md
   - environments.md
   - gymnasium.md
   - suites.md

@@ -28,6 +28,8 @@ CHECKED = (
     "tiles, n-step",
     "waves, true online",
     "network, λ-return, normalized",
+    "network, replay",
+    "recurrent",
 )
 
 

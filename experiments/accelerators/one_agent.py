@@ -42,7 +42,9 @@ JOBS = {
     "traces": (sarsa(jsarsa.Table(0.2), jsarsa.Traces(0.7)), CLIFF, {"episodes": 60}),
     "own agent": (CountBonus(sarsa(NETWORK)), CLIFF, {"steps": 1200}),
     "λ-return": (
-        jsarsa.Normalized(sarsa(NETWORK, jsarsa.LambdaReturn(0.6, 7, 2, 2))),
+        jsarsa.Normalized(
+            sarsa(NETWORK, jsarsa.LambdaReturn(0.6, 6), epsilon=np.linspace(0, 1, 8))
+        ),
         POLE,
         {"steps": 1200, "metrics": {"size": size}},
     ),
@@ -50,6 +52,11 @@ JOBS = {
         sarsa(NETWORK, jsarsa.Traces(0.5), double=True, epsilon=jsarsa.LinearSchedule(1, 0.1, 500)),
         POLE,
         {"episodes": 60, "runs": 2},
+    ),
+    "history, replay": (
+        jsarsa.History(sarsa(NETWORK, jsarsa.ExperienceReplay(400, 4, 0.25)), 2),
+        POLE,
+        {"steps": 1200},
     ),
     "actor-critic": (
         jsarsa.ActorCritic(NETWORK, jsarsa.Sarsa(NETWORK, credit=jsarsa.NStep(3))),

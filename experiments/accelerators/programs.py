@@ -29,6 +29,7 @@ RING, CAR, POLE = ring(), envs.MountainCar(time_limit=30), envs.CartPole()
 TABLE, SMALL_NET = jsarsa.Table(0.3), jsarsa.Network(jsarsa.MLP((8,)))
 TILES = jsarsa.Linear(jsarsa.TileCoding(4, 8, hash_size=4 * STATES), 0.05)
 WAVES, BUMPS = jsarsa.Linear(jsarsa.Fourier(2), 0.01), jsarsa.Linear(jsarsa.RBF(3), 0.05)
+RECURRENT = jsarsa.Recurrent(8, encoder=jsarsa.MLP(()))
 SHORT_FIT = jsarsa.LambdaReturn(0.5, rollout=6, minibatches=2)
 STEPS, EPISODES = {"steps": 600}, {"episodes": 24}
 SEVERAL = {"num_envs": 4}
@@ -72,6 +73,17 @@ PROGRAMS = {
         STEPS | {"metrics": {}},
     ),
     "network, λ-return, episodes": (sarsa(SMALL_NET, SHORT_FIT), POLE, EPISODES | SEVERAL),
+    "table, replay": (sarsa(TABLE, jsarsa.ExperienceReplay(STATES, batch=1)), RING, STEPS),
+    "network, replay": (
+        sarsa(SMALL_NET, jsarsa.ExperienceReplay(2000, 8, 0.25, target_period=50)),
+        POLE,
+        STEPS | SEVERAL,
+    ),
+    "recurrent": (
+        sarsa(jsarsa.Network(RECURRENT), SHORT_FIT, epsilon=[0.1, 0.5]),
+        POLE,
+        STEPS | SEVERAL,
+    ),
     "network, λ-return, normalized": (
         jsarsa.Normalized(sarsa(SMALL_NET, SHORT_FIT)),
         POLE,

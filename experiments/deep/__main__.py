@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import jsarsa
-from experiments.deep.agents import EXPLORING, LONG_RETURNS, dqn, recurrent
+from experiments.deep.agents import LONG_RETURNS, dqn, recurrent
 from experiments.deep.tasks import MemoryChain, blind_cartpole
 from experiments.presets import EVALUATION_KEY, KEY, reaches
 from experiments.reporting import check
@@ -56,9 +56,11 @@ def control() -> None:
 def memory() -> None:
     result = train(recurrent(64, LONG_RETURNS), MemoryChain(), steps=102_400, num_envs=32)
     reaches("MemoryChain", 0.95, 8, 10, result)
-    stacked = jsarsa.Sarsa(jsarsa.Network(), EXPLORING, credit=jsarsa.LambdaReturn())
+    policy = jsarsa.EpsilonGreedy(jsarsa.LinearSchedule(1, 0.2, 0.1, unit="budget"))
+    unrolled = recurrent(32, jsarsa.LambdaReturn(0.6, 16, 8, 2)).replace(policy=policy)
+    stacked = jsarsa.Sarsa(jsarsa.Network(), policy, credit=jsarsa.LambdaReturn())
     for name, agent in {
-        "Recurrent": jsarsa.Normalized(recurrent(32, jsarsa.LambdaReturn(0.7, 16, 8, 2))),
+        "Recurrent": jsarsa.Normalized(unrolled),
         "History": jsarsa.History(jsarsa.Normalized(stacked)),
     }.items():
         result = train(agent, blind_cartpole(), steps=1_000_000, num_envs=32)

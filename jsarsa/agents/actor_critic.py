@@ -80,6 +80,11 @@ class ActorCritic(Agent[ActorCriticState]):
             )
         if self.actor.has_memory or self.critic.has_memory:
             raise ValueError("ActorCritic: the actor and the critic cannot have memories")
+        if self.actor.has_objective:
+            raise ValueError(
+                "ActorCritic: the actor follows the policy gradient, so it takes no loss=, "
+                "auxiliary= or StatefulModel"
+            )
 
     @property
     def uses_probability(self) -> bool:

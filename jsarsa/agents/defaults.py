@@ -12,7 +12,7 @@ from jsarsa.agents.targets import Greedy
 from jsarsa.core.schedules import LinearSchedule
 from jsarsa.core.spec import UNBOUNDED, Box, Spec
 from jsarsa.policies import EpsilonGreedy
-from jsarsa.values.convolutions import ConvNet
+from jsarsa.values.convolutions import ConvNet, looks_channels_first
 from jsarsa.values.linear import Linear, Table
 from jsarsa.values.models import MLP
 from jsarsa.values.network import Network
@@ -84,11 +84,7 @@ def _images(spec: Spec) -> list[tuple[int, ...]]:
 
 
 def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return shape[1:] if _channels_first(shape) else shape[:2]
-
-
-def _channels_first(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and shape[0] < min(shape[1:]) and shape[1] == shape[2]
+    return shape[1:] if looks_channels_first(shape) else shape[:2]
 
 
 def _has_images(spec: Spec) -> bool:
@@ -96,7 +92,7 @@ def _has_images(spec: Spec) -> bool:
 
 
 def _convolutions(spec: Spec) -> ConvNet:
-    first = _channels_first(_images(spec)[0])
+    first = looks_channels_first(_images(spec)[0])
     if min(min(_sides(shape)) for shape in _images(spec)) < 36:
         return ConvNet(channels_first=first)
     sizes: Any = {"channels": (32, 64, 64), "kernel": (8, 4, 3), "stride": (4, 2, 1)}

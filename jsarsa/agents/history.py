@@ -14,6 +14,7 @@ from jsarsa.core.fields import count
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Box, Discrete, Spec
 from jsarsa.core.types import Transition, UpdateInfo
+from jsarsa.values.convolutions import looks_channels_first
 
 
 class HistoryState(NamedTuple):
@@ -101,7 +102,7 @@ def _as_frame(leaf: Any) -> tuple[Any, int]:
     """Return an observation with the axis along which it is joined, and that axis."""
     if leaf.ndim in (0, 2):
         return leaf[..., None], -1
-    return leaf, 0 if leaf.ndim != 3 or leaf.shape[0] < min(leaf.shape[1:]) else -1
+    return leaf, 0 if leaf.ndim != 3 or looks_channels_first(leaf.shape) else -1
 
 
 def _shifted(joined: Array, newest: Array) -> Array:

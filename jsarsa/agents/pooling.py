@@ -38,7 +38,7 @@ def can_pool(agent: Agent[Any], num_envs: int, shares: int) -> bool:
     sizes = [num_envs]
     for _, part in walk(agent) if averages_steps(agent) else ():
         if isinstance(rule := getattr(part, "credit", None), LambdaReturn):
-            rollout, minibatches = rule.sizes(part.q, num_envs)
+            rollout, minibatches, _ = rule.sizes(part.q, num_envs)
             sizes.append(rollout * num_envs // minibatches)
     return all(size % shares == 0 for size in sizes)
 

@@ -117,7 +117,8 @@ def _exact_answers(result: Result) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if isinstance(env, GridWorld):
         state = result.run_state()
-        scores = jax.vmap(agent.preferences, (None, 0))(state, np.arange(env.cells.size))
+        cells = np.arange(env.cells.size)
+        scores = jax.vmap(lambda cell: agent.preferences(state, agent.begin(state, cell)))(cells)
         found["learned_values"] = ("state", "action"), np.asarray(scores)
     if not isinstance(env, Finite) or len(env.outcomes.probability) > MAX_SOLVED_STATES:
         return found

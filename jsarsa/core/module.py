@@ -43,6 +43,8 @@ class Module(ABC):  # noqa: B024
 
     _settings_of_parts: ClassVar[tuple[str, ...]] = ()
     """Paths to suggest to someone who gives a part's setting to the whole."""
+    _filled_in: ClassVar[tuple[str, ...]] = ()
+    """Fields that `__post_init__` chooses if they are None."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

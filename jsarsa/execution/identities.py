@@ -1,8 +1,13 @@
 """The identity of a job: everything that decides its results."""
 
+import copy
 import dataclasses
 from typing import Any
 
+import jax
+
+from jsarsa.agents.credit.lambda_return import LambdaReturn
+from jsarsa.agents.sarsa import Sarsa
 from jsarsa.core.arrays import dotted
 from jsarsa.execution.job import Job
 from jsarsa.storage.description import describe
@@ -20,8 +25,24 @@ class HostLoop:
     num_envs: int
 
 
+def _written_out(agent: Any, num_envs: int) -> Any:
+    """Fill in the sizes that a `LambdaReturn` chooses, so that what they come to is compared."""
+
+    def filled(node: Any) -> Any:
+        if not (isinstance(node, Sarsa) and isinstance(node.credit, LambdaReturn)):
+            return node
+        node, credit = copy.copy(node), copy.copy(node.credit)
+        sizes = credit.sizes(node.q, num_envs)
+        vars(credit).update(zip(("rollout", "minibatches", "epochs"), sizes, strict=True))
+        vars(node)["credit"] = credit
+        return node
+
+    return jax.tree.map(filled, agent, is_leaf=lambda node: isinstance(node, Sarsa))
+
+
 def described_loops(job: Job) -> Any:
-    loops = [HostLoop(x.agent, x.env.host, x.num_envs) if job.on_host else x for x in job.loops]
+    loops = [x.replace(agent=_written_out(x.agent, x.num_envs)) for x in job.loops]
+    loops = [HostLoop(x.agent, x.env.host, x.num_envs) if job.on_host else x for x in loops]
     return loops[0] if len(loops) == 1 else loops
 
 

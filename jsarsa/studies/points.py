@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jsarsa.core.checks import check_count, check_key, check_number
-from jsarsa.core.module import fields
+from jsarsa.core.printing import given_settings
 from jsarsa.storage.description import digest
 
 MAX_SETTINGS = 10**6
@@ -93,6 +93,5 @@ def _label(value: Any) -> Any:
     if not dataclasses.is_dataclass(value):
         plain = isinstance(value, int | float | str | np.generic)
         return value if plain else getattr(value, "__name__", str(value))
-    pairs = ((field.name, getattr(value, field.name), field.default) for field in fields(value))
-    given = (f"{name}={_label(now)}" for name, now, usual in pairs if str(now) != str(usual))
+    given = (f"{name}={_label(now)}" for name, now in given_settings(value).items())
     return f"{type(value).__name__}({', '.join(given)})"

@@ -112,12 +112,20 @@ class ConvNet(MLP):
 
     def _with_channels_last(self, image: Array) -> Array:
         first, (depth, *sides) = self.channels_first, image.shape
-        if first is None and (first := depth < min(sides)) and sides[0] != sides[1]:
+        if (
+            first is None
+            and not (first := looks_channels_first(image.shape))
+            and depth < min(sides)
+        ):
             raise ValueError(
                 f"ConvNet cannot tell which axis of {image.shape} holds the channels; "
                 "give channels_first=True or False"
             )
         return jnp.moveaxis(image, 0, -1) if first else image
+
+
+def looks_channels_first(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[0] < shape[1] == shape[2]
 
 
 def _patches(image: Array, kernel: int, stride: int) -> Array:

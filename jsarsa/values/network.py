@@ -104,6 +104,8 @@ class Network(Q[NetworkState]):
     loss: Any = _function()
     auxiliary: Any = _function()
 
+    _filled_in = ("step_size",)
+
     def __post_init__(self) -> None:
         optimizers.check_pair(self.optimizer, self.step_size)
         if callable(self.step_size) and not isinstance(self.step_size, Module):
@@ -198,7 +200,7 @@ class Network(Q[NetworkState]):
             return super().descend(state, obs, action, aim, valid)
         rows = obs.rows if isinstance(obs, Sequences) else obs
         if (returns := aim.returns) is None:  # The error is that of the values that it acts on.
-            acting = each(lambda one: self.values(state, one), rows)
+            acting = each(lambda one: self.values(state, one), _seen(rows))
             returns = aim.error + (acting if action is None else each(actions.pick, acting, action))
         values, pull_back, later = linearized(self, state, obs, action, valid)
         errors = returns - values if self.loss is None else _slopes(self.loss, values, returns)

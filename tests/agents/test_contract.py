@@ -29,6 +29,7 @@ CREDITS = {
     "clearing": jsarsa.Traces(0.5, "clearing"),
     "true online": jsarsa.TrueOnline(0.5),
     "lambda return": jsarsa.LambdaReturn(0.5, rollout=3, minibatches=3),
+    "replay": jsarsa.ExperienceReplay(200, batch=2, target_period=5),
 }
 REFUSED = {
     **{

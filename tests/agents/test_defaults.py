@@ -11,6 +11,7 @@ import jsarsa
 from jsarsa import Box, Discrete, LinearSchedule, Spec, envs
 from jsarsa.cli.sources import first_guess
 from jsarsa.storage.description import describe
+from jsarsa.studies.points import labelled_points
 from tests.helpers import KEY, bandit, corridor, sarsa
 
 FALLING = sarsa(epsilon=LinearSchedule(1, 0))
@@ -67,7 +68,7 @@ def test_with_no_budget_a_networks_step_size_is_a_thousandth():
 
 @pytest.mark.parametrize("num_envs", [1, 3, 37, 128, 1000])
 def test_more_environments_never_mean_fewer_updates(num_envs):
-    rollout, minibatches = jsarsa.LambdaReturn().sizes(jsarsa.Network(), num_envs)
+    rollout, minibatches, _ = jsarsa.LambdaReturn().sizes(jsarsa.Network(), num_envs)
     assert rollout * num_envs / minibatches in range(8, 33)
 
 
@@ -118,5 +119,35 @@ def test_the_command_takes_a_gymnasium_id(cli, tmp_path):
     assert json.loads(cli("run CliffWalking-v1 --json --set steps=200000"))[0]["greedy"] == -13
     (tmp_path / "own.toml").write_text(cli("show CartPole-v1"))
     cli("run own.toml --set steps=64 --set evaluate_episodes=1 --set inner.q.loss=huber_loss")
-    assert "CartPole" in cli("run CartPol-v1", status=2)
+    assert "CartPole" in cli("run CartPol-v1", status=1)
     assert first_guess("FrozenLake-v1", ["env.map_name=8x8"])["env"]["map_name"] == "8x8"
+
+
+def test_settings_that_were_left_out_stay_out_of_labels():
+    values = [jsarsa.Network(), jsarsa.LambdaReturn(), jsarsa.LambdaReturn(epochs=1)]
+    labels = labelled_points({"part": values})[2]["part"].tolist()
+    assert labels == ["Network()", "LambdaReturn()", "LambdaReturn(epochs=1)"]
+
+
+def test_an_experiment_file_takes_memory_replay_and_rates_as_people_type_them(cli, tmp_path):
+    (tmp_path / "study.toml").write_text("""
+        env = { type = "GridWorld", layout = "S.G", time_limit = 9 }
+        train = { steps = 2000, num_envs = 2 }
+        [agent]
+        type = "history"
+        length = 2
+        inner.q = { type = "Table", step_size = { type = "LinearSchedule", start = 1, end = 0 } }
+        inner.policy = { type = "EpsilonGreedy", epsilon = [0, 1] }
+        inner.credit = { type = "ExperienceReplay", capacity = 1e3, batch = 1 }
+    """)
+    assert json.loads(cli("run study.toml --json"))[0]["greedy"] == 2
+
+
+def test_a_checkpoint_knows_left_out_sizes_by_what_they_come_to(tmp_path):
+    def train(*sizes):
+        agent = sarsa(credit=jsarsa.LambdaReturn(0.9, *sizes))
+        return jsarsa.train(agent, corridor(4), KEY, steps=64, checkpoint=tmp_path / "run.npz")
+
+    np.testing.assert_array_equal(train(32, 8, 1).q_values(), train().q_values())
+    with pytest.raises(ValueError, match=r'minibatches = "8", and this has "4"'):
+        train(32, 4)

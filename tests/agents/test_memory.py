@@ -118,18 +118,16 @@ def test_memoryless_values_on_the_t_maze():
         np.testing.assert_allclose(found, values, atol=0.02)
 
 
-FALLING = jsarsa.EpsilonGreedy(jsarsa.LinearSchedule(1, 0, 0.7, unit="budget"))
+def on_the_maze(model):
+    policy = jsarsa.EpsilonGreedy(jsarsa.LinearSchedule(1, 0, 0.7, unit="budget"))
+    q = Network(model, step_size=jsarsa.LinearSchedule(0.01, 0))
+    return jsarsa.Sarsa(q, policy, 0.9, credit=LambdaReturn())
+
+
 MAZE = envs.TimeLimit(TMaze(), 50)
 REMEMBERING = {
-    "history": jsarsa.History(
-        jsarsa.Sarsa(jsarsa.Table(), FALLING, 0.9, credit=jsarsa.Traces(0.9, "replacing")), 7
-    ),
-    "recurrent": jsarsa.Sarsa(
-        Network(Recurrent(16, encoder=jsarsa.MLP(())), step_size=jsarsa.LinearSchedule(0.01, 0)),
-        FALLING,
-        0.9,
-        credit=LambdaReturn(),
-    ),
+    "history": jsarsa.History(on_the_maze(jsarsa.MLP((32,))), 7),
+    "recurrent": on_the_maze(Recurrent(16, encoder=jsarsa.MLP(()))),
 }
 
 

@@ -74,8 +74,7 @@ def test_a_context_follows_training_evaluation_and_checkpoints(tmp_path):
     assert jsarsa.evaluate(agent, result.run_state(), Cue(), KEY, 20).all()
     with pytest.raises(TypeError, match=r"agent\.begin"):
         agent.values(result.run_state(), 2)
-    with pytest.raises(ValueError, match=r"agent\.begin"):
-        result.policy()
+    assert result.policy()(KEY, 0, memory=None)[1] is not None
 
 
 def test_a_context_follows_the_dummy_steps_of_a_host_environment():

@@ -125,6 +125,7 @@ def update_of(q, **parts):
     [
         (lambda: update_of(Network(stateful(Normed()))), "one transition at a time"),
         (lambda: update_of(Network(loss=optax.huber_loss), credit=jsarsa.Traces()), "no loss"),
+        (lambda: jsarsa.ActorCritic(Network(loss=abs), jsarsa.Sarsa(Network())), "takes no loss"),
         (lambda: Network(loss="huber"), "loss must be a function"),
         (lambda: update_of(Network(auxiliary=lambda w, t: t.obs)), "auxiliary loss of one"),
         (lambda: update_of(Network(StatefulModel(lambda *_: {}, None))), r"\(weights, state\)"),

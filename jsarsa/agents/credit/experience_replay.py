@@ -53,7 +53,7 @@ class ExperienceReplay(Credit[ReplayMemory]):
 
     capacity: int = count(100_000, high=2**30)
     batch: int = count(64, high=2**24)
-    updates: float = checked(1, lambda name, x: check_number(name, x, 2**-24, 2**24), static=True)
+    updates: float = checked(1.0, lambda name, x: check_number(name, x, 2**-24, 2**24), static=True)
     target_period: Any = checked(None, lambda name, x: check_count(name, x, high=2**30))
 
     def check(self, q: Q[Any]) -> None:

@@ -44,11 +44,12 @@ class LambdaReturn(Credit[Rollout]):
 
     Attributes:
         lambda_: λ.
-        rollout: The steps of each environment between fits; 8, or 32 for a recurrent q.
+        rollout: The steps of each environment between fits; 8, or 32 for a sparse or recurrent q.
         minibatches: The shuffled parts of a rollout, each of which makes one update. By default
-            there is one for every 32 transitions or fewer, so that more environments never mean
-            fewer updates. For a recurrent q they divide the environments, and never time.
-        epochs: The passes over a rollout; 1, or 2 if `minibatches` is left out too.
+            each has at most 32 transitions, so that more environments never mean fewer updates;
+            a sparse q, whose weights learn apart, has 8. For a recurrent q they divide the
+            environments, and never time.
+        epochs: The passes over a rollout; 1, or 2 for a dense q with `minibatches` left out.
 
     Examples:
         >>> agent = agent.replace(credit=jsarsa.LambdaReturn(0.5, rollout=2, minibatches=1))
@@ -64,19 +65,17 @@ class LambdaReturn(Credit[Rollout]):
 
     through_time: ClassVar[bool] = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(epochs=self.epochs or (1 if self.minibatches else 2))
-
-    def sizes(self, q: Q[Any], num_envs: int) -> tuple[int, int]:
-        """Return `rollout` and `minibatches`, with any that were left out."""
-        rollout = self.rollout or (32 if q.recurrent else 8)
+    def sizes(self, q: Q[Any], num_envs: int) -> tuple[int, int, int]:
+        """Return `rollout`, `minibatches` and `epochs`, with any that were left out."""
+        rollout = self.rollout or (32 if q.sparse or q.recurrent else 8)
+        if q.sparse or self.minibatches:
+            return rollout, self.minibatches or 8, self.epochs or 1
         units, unit = (num_envs, rollout) if q.recurrent else (rollout * num_envs, 1)
         size = max(n for n in range(1, max(1, MINIBATCH // unit) + 1) if units % n == 0)
-        return rollout, self.minibatches or units // size
+        return rollout, units // size, self.epochs or 2
 
     def init(self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> Rollout:
-        rollout, minibatches = self.sizes(q, num_envs)
+        rollout, minibatches, _ = self.sizes(q, num_envs)
         if q.recurrent and num_envs % minibatches:
             raise ValueError(
                 f"LambdaReturn: a recurrent q keeps each environment's steps together, so "
@@ -116,7 +115,7 @@ class LambdaReturn(Credit[Rollout]):
         valid = entries.valid & used
         returns = _returns(entries._replace(valid=valid))
         columns = entries.obs, entries.action, returns, entries.updates & used
-        passes = self.sizes(q, valid.shape[1] * devices())[1], self.epochs
+        passes = self.sizes(q, valid.shape[1] * devices())[1:]
         if not q.recurrent:
             return in_minibatches(partial(learn_returns, q), q_state, columns, key, *passes)
 
