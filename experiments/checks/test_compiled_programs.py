@@ -75,6 +75,8 @@ def test_x64_changes_no_dtype(name):
         ({"credit": jsarsa.Traces()}, 4, 1),
         ({"credit": jsarsa.LambdaReturn()}, 1, 1),
         ({"q": jsarsa.Table(jsarsa.VisitCount())}, 1, 1),
+        ({"credit": jsarsa.ExperienceReplay(70_049, 2, 3)}, 1, 1),  # Nor of its buffer.
+        ({"credit": jsarsa.ExperienceReplay(40_028, 2, 0.25)}, 2, 3),
     ],
 )
 def test_a_compiled_sparse_step_holds_no_copy_of_the_table(parts, num_envs, runs):

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa._xla.backend import by_platform
-from jsarsa._xla.hints import alone, fence
+from jsarsa._xla.hints import alone, fence, in_turn
 
 T = TypeVar("T")
 
@@ -75,18 +75,22 @@ def with_row(columns: T, index: Array, row: T, used: Array | None) -> T:
 
 def take_slots(columns: T, index: Array) -> T:
     """Return the rows at `index` of a pytree of arrays."""
-    return jax.tree.map(lambda column: column.at[index].get(**_TRUSTED), columns)
+
+    def read(column: Array, index: Array) -> Array:
+        return column.at[index].get(**_TRUSTED)
+
+    return jax.tree.map(lambda column: alone(read, column, index), columns)
 
 
 def put_slots(columns: T, index: Array, rows: T, used: Array) -> T:
     """Write `rows` at different indices where they are `used`, with no read of the old ones."""
 
-    def written(column: Array, new: Array) -> Array:
-        beyond = len(column) + jnp.arange(len(index), dtype=jnp.int32)
-        at = column.at[jnp.where(used, index, beyond)]
-        return at.set(new, mode="drop", unique_indices=True, wrap_negative_indices=False)
-
-    return jax.tree.map(written, columns, rows)
+    written, (old, structure) = [None], jax.tree.flatten(columns)
+    beyond = len(old[0]) + jnp.arange(len(index), dtype=jnp.int32)
+    for column, new in zip(old, jax.tree.leaves(rows), strict=True):
+        at = column.at[in_turn(written[-1], jnp.where(used, index, beyond))]
+        written.append(at.set(new, mode="drop", unique_indices=True, wrap_negative_indices=False))
+    return jax.tree.unflatten(structure, written[1:])
 
 
 def sum_of_rows(rows: Array) -> Array:
