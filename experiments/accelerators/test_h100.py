@@ -62,7 +62,7 @@ def test_a_users_own_jit_never_waits(name):
     assert 2 < len(count.kernels) / 1024 <= BUDGETS[name][1] + (4 if name == "network" else 0)
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name != "recurrent"])
 def test_no_step_waits_or_touches_a_whole_table(name):
     agent, env, options = PROGRAMS[name]
     program = census.of_train(agent, env, 64, **{k: x for k, x in options.items() if k != "steps"})
@@ -90,8 +90,10 @@ def test_colliding_changes_are_added_in_a_fixed_order():
     assert not re.search(r" sort\(|cub_sort", alone)
 
 
-def test_the_census_sees_the_wait_of_a_long_fit():
-    agent = network(credit=jsarsa.LambdaReturn(rollout=32, minibatches=32, epochs=2))
+@pytest.mark.parametrize(
+    "agent", [network(credit=jsarsa.LambdaReturn(0.9, 32, 32, 2)), PROGRAMS["recurrent"][0]]
+)
+def test_the_census_sees_the_wait_of_a_fit_that_holds_a_loop(agent):
     program = census.of_train(agent, envs.CartPole(), 1, 128)
     assert program.count(blocks=1).waits - program.count().waits == BLOCK + 1
 

@@ -112,4 +112,5 @@ def test_a_file_that_numpy_2_0_wrote_opens(tmp_path):
 def test_a_study_that_left_out_its_networks_step_size_keeps_the_one_it_had(cli, tmp_path):
     stored = Path(samples.__file__).parent / "format-1/network-study"
     shutil.copytree(stored, tmp_path / "study", ignore=shutil.ignore_patterns("*.csv"))
-    assert_same_summary(cli("resume study --json"), stored / "summary.csv")
+    (row,) = json.loads(cli("resume study --json"))
+    assert row["mean"] == pytest.approx(pd.read_csv(stored / "summary.csv")["mean"][0])

@@ -81,7 +81,7 @@ def check_contract(agent, num_envs=1):
 
     mixed = jax.tree.map(lambda *two: np.stack(two, 1).reshape(-1, *two[0].shape[1:]), junk, real)
     assert_same_bits(learn(agent, mixed)[0], state)
-    if num_envs == 1:
+    if num_envs == 1 and not isinstance(agent.credit, jsarsa.ExperienceReplay):  # It repeats steps.
         check_reach(agent.replace(q=agent.q.replace(step_size=2e-3)), learn, batches)
 
 
