@@ -1,5 +1,6 @@
 """The forward view: λ-returns over short rollouts, learned in minibatches."""
 
+import math
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -47,7 +48,7 @@ class LambdaReturn(Credit[Rollout]):
         rollout: The steps of each environment between fits; 8, or 32 for a sparse or recurrent q.
         minibatches: The shuffled parts of a rollout, each of which makes one update. By default
             each has at most 32 transitions, so that more environments never mean fewer updates;
-            a sparse q, whose weights learn apart, has 8. For a recurrent q they divide the
+            a sparse q, whose weights learn apart, has up to 8. For a recurrent q they divide the
             environments, and never time.
         epochs: The passes over a rollout; 1, or 2 for a dense q with `minibatches` left out.
 
@@ -69,7 +70,7 @@ class LambdaReturn(Credit[Rollout]):
         """Return `rollout`, `minibatches` and `epochs`, with any that were left out."""
         rollout = self.rollout or (32 if q.sparse or q.recurrent else 8)
         if q.sparse or self.minibatches:
-            return rollout, self.minibatches or 8, self.epochs or 1
+            return rollout, self.minibatches or math.gcd(8, rollout * num_envs), self.epochs or 1
         units, unit = (num_envs, rollout) if q.recurrent else (rollout * num_envs, 1)
         size = max(n for n in range(1, max(1, MINIBATCH // unit) + 1) if units % n == 0)
         return rollout, units // size, self.epochs or 2
