@@ -86,6 +86,7 @@ class QNetwork(nn.Module):
 def pqn(agent, env, num_envs):
     """PQN (Gallici et al. 2024), with the layers, rollout and minibatches of `agent`."""
     net, rule = QNetwork(agent.q.model.hidden, env.spec.num_actions), agent.credit
+    _, minibatches, epochs = rule.sizes(agent.q, num_envs)
     optimizer = optax.chain(optax.clip_by_global_norm(10.0), optax.adam(1e-3))
 
     def start(key):
@@ -117,7 +118,7 @@ def pqn(agent, env, num_envs):
             return (world, later), (obs, action, *outcome, values.max(1))
 
         def epoch(carry, key):
-            order = jax.random.permutation(key, ROLLOUT * num_envs).reshape(rule.minibatches, -1)
+            order = jax.random.permutation(key, ROLLOUT * num_envs).reshape(minibatches, -1)
             rows = jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2)[order], (seen, action, returns))
             return jax.lax.scan(fit, carry, rows)[0], None
 
@@ -126,7 +127,7 @@ def pqn(agent, env, num_envs):
         (seen, action, reward, done, best), last = rollout, net.apply(weights, obs).max(1)
         steps = reward, done, jnp.concatenate([best[1:], last[None]])
         returns = jax.lax.scan(earlier, last, steps, reverse=True)[1]
-        learned = jax.lax.scan(epoch, (weights, moments), jax.random.split(fitting, rule.epochs))[0]
+        learned = jax.lax.scan(epoch, (weights, moments), jax.random.split(fitting, epochs))[0]
         return (*learned, world, obs, key), None
 
     return start, lambda carry: jax.lax.scan(iteration, carry, length=CHUNK // ROLLOUT)[0]
