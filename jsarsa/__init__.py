@@ -7,6 +7,7 @@ from jsarsa.agents.credit.base import Credit, OneStep
 from jsarsa.agents.credit.experience_replay import ExperienceReplay
 from jsarsa.agents.credit.lambda_return import LambdaReturn
 from jsarsa.agents.credit.n_step import NStep
+from jsarsa.agents.credit.swift import Swift
 from jsarsa.agents.credit.traces import Traces, TrueOnline
 from jsarsa.agents.defaults import default_agent
 from jsarsa.agents.history import History, HistoryState
@@ -14,7 +15,7 @@ from jsarsa.agents.normalized import Normalized, NormalizedState
 from jsarsa.agents.pooled import Pooled, PooledState
 from jsarsa.agents.replay import Change, Replay, replay
 from jsarsa.agents.sarsa import Sarsa, SarsaState
-from jsarsa.agents.targets import Expected, Greedy, Outlook, Sampled, Sigma, Target
+from jsarsa.agents.targets import Expected, Greedy, Outlook, Retrace, Sampled, Sigma, Target
 from jsarsa.agents.td import Step
 from jsarsa.agents.wrapper import Wrapper
 from jsarsa.core.module import static
@@ -23,13 +24,16 @@ from jsarsa.core.spec import Box, Discrete, Spec
 from jsarsa.core.types import AverageReward, TimeStep, Transition, UpdateInfo
 from jsarsa.exact.solve import expected_return, solve
 from jsarsa.execution.cluster import join_cluster
+from jsarsa.experience.log import Experience
 from jsarsa.loops.evaluate import evaluate
 from jsarsa.loops.logs import StepLog
 from jsarsa.loops.loop import Loop, LoopState
-from jsarsa.policies import EpsilonGreedy, Fixed, Policy, Softmax
+from jsarsa.policies import EpsilonGreedy, Fixed, Policy, PolicyFunction, Softmax
 from jsarsa.storage.saving import load, save
 from jsarsa.studies.points import random_points
 from jsarsa.studies.sweep import sweep
+from jsarsa.training.estimates import Estimate, estimate_value
+from jsarsa.training.fit import fit
 from jsarsa.training.result import Result
 from jsarsa.training.train import train
 from jsarsa.values.base import Q
@@ -60,7 +64,9 @@ __all__ = [
     "Credit",
     "Discrete",
     "EpsilonGreedy",
+    "Estimate",
     "Expected",
+    "Experience",
     "ExperienceReplay",
     "ExponentialSchedule",
     "FeatureFunction",
@@ -85,12 +91,14 @@ __all__ = [
     "OneStep",
     "Outlook",
     "Policy",
+    "PolicyFunction",
     "Pooled",
     "PooledState",
     "Q",
     "Recurrent",
     "Replay",
     "Result",
+    "Retrace",
     "Sampled",
     "Sarsa",
     "SarsaState",
@@ -100,6 +108,7 @@ __all__ = [
     "StatefulModel",
     "Step",
     "StepLog",
+    "Swift",
     "Table",
     "Target",
     "TileCoding",
@@ -113,8 +122,10 @@ __all__ = [
     "bounded_step",
     "default_agent",
     "envs",
+    "estimate_value",
     "evaluate",
     "expected_return",
+    "fit",
     "join_cluster",
     "load",
     "random_points",

@@ -1,16 +1,18 @@
 """How action values become actions."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import MISSING
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.core import actions
-from jsarsa.core.arithmetic import times
+from jsarsa.core.arithmetic import or_nan, times
 from jsarsa.core.checks import check_probabilities, check_shape
 from jsarsa.core.fields import checked, number
-from jsarsa.core.module import Module, Number, PyTree, replaces
+from jsarsa.core.module import Module, Number, PyTree, replaces, static
 from jsarsa.core.random import number_and_word, unit_interval, word
 from jsarsa.core.spec import Spec
 
@@ -112,10 +114,36 @@ class Fixed(Policy):
             raise ValueError("Fixed: a row for each state needs Discrete observations")
         needed = (spec.num_states, spec.num_actions)[-table.ndim :]
         check_shape("Fixed: table", table, needed, " as the spec needs")
-        row = table if table.ndim == 1 else table[spec.state_index(obs)]
-        if mask is None:
-            return row
-        return _normalized(jnp.where(actions.best(row, mask) > 0, row, 1), mask)
+        return among_legal(table if table.ndim == 1 else table[spec.state_index(obs)], mask)
+
+
+class PolicyFunction(Policy):
+    """A given policy that depends on the observation. Masks bind it as they do `Fixed`.
+
+    `function(obs)` is written in JAX, and returns an action or `[actions]` probabilities. What
+    is neither reads as NaN.
+
+    Examples:
+        >>> policy = jsarsa.PolicyFunction(lambda obs: obs > 0)
+        >>> print(policy.probabilities(jnp.zeros(2), None, 1, spec))
+        [0. 1.]
+    """
+
+    function: Callable[[PyTree], Any] = static()
+
+    def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
+        row = jnp.asarray(self.function(obs), jnp.float32)
+        if not row.ndim:
+            row = (jnp.arange(spec.num_actions, dtype=jnp.float32) == row).astype(jnp.float32)
+        check_shape("what a PolicyFunction returns", row, (spec.num_actions,), ", or one action")
+        sound = (abs(actions.total(row) - 1) < 1e-3) & (actions.best(-row, None) <= 0)
+        return or_nan(sound, among_legal(row, mask))
+
+
+def among_legal(row: Array, mask: Array | None) -> Array:
+    if mask is None:
+        return row
+    return _normalized(jnp.where(actions.best(row, mask) > 0, row, 1), mask)
 
 
 def _normalized(weights: Array, mask: Array | None) -> Array:

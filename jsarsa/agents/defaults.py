@@ -3,14 +3,18 @@
 import math
 from typing import Any
 
+import jax
+import numpy as np
+
 from jsarsa.agents.base import Agent
 from jsarsa.agents.credit.lambda_return import LambdaReturn
 from jsarsa.agents.credit.traces import Traces
 from jsarsa.agents.normalized import Normalized
-from jsarsa.agents.sarsa import Sarsa
+from jsarsa.agents.sarsa import Sarsa, with_each_sarsa
 from jsarsa.agents.targets import Greedy
-from jsarsa.core.schedules import LinearSchedule
-from jsarsa.core.spec import UNBOUNDED, Box, Spec
+from jsarsa.core.schedules import ExponentialSchedule, LinearSchedule
+from jsarsa.core.spec import UNBOUNDED, Box, Discrete, Spec
+from jsarsa.experience.log import Experience
 from jsarsa.policies import EpsilonGreedy
 from jsarsa.values.convolutions import ConvNet, looks_channels_first
 from jsarsa.values.linear import Linear, Table
@@ -24,12 +28,13 @@ MOST_TILED = 3
 TILINGS = 16
 
 
-def default_agent(env: Any) -> Agent[Any]:
-    """Return a first agent for an environment or a spec. Print it for settings to copy and edit.
+def default_agent(env: Any, **settings: Any) -> Agent[Any]:
+    """Return a first agent for an environment, a spec or a log. Print it for its settings.
 
     It is a table if there are at most 100,000 pairs, tiles for up to three bounded numbers, and
     otherwise a network. Its schedules span the training budget, for which a million steps is a
-    good start.
+    good start. For a log it is a table or a network, with no policy. Any `settings` replace
+    those of its `Sarsa`.
 
     Examples:
         >>> env = jsarsa.envs.CliffWalking()
@@ -41,11 +46,33 @@ def default_agent(env: Any) -> Agent[Any]:
     if not isinstance(spec, Spec):
         raise TypeError(
             "default_agent takes a jsarsa environment, such as "
-            f'jsarsa.envs.from_gymnasium("Taxi-v4"), or a Spec; got {env!r}'
+            f'jsarsa.envs.from_gymnasium("Taxi-v4"), a Spec or an Experience; got {env!r}'
         )
-    if (spec.num_states or math.inf) * spec.num_actions <= MOST_CELLS:
-        return _tabular()
-    return _tiled() if _can_be_tiled(spec) else _deep(spec)
+    few = (spec.num_states or math.inf) * spec.num_actions <= MOST_CELLS
+    if isinstance(env, Experience):
+        agent = _counting(env) if few else _regressing(env)
+    else:
+        agent = _tabular() if few else _tiled() if _can_be_tiled(spec) else _deep(spec)
+    return with_each_sarsa(agent, lambda sarsa: vars(sarsa.replace(**settings)))
+
+
+def _counting(log: Experience) -> Agent[Any]:
+    """Each step size has its turn, as rare pairs need large ones and common pairs small ones."""
+    return Sarsa(Table(ExponentialSchedule(1.0, 1 / max(len(log), 1000))))
+
+
+def _regressing(log: Experience) -> Agent[Any]:
+    spec, obs = log.spec, log.transitions.obs
+    if _has_images(spec):
+        model: MLP = _convolutions(spec)
+    elif all(isinstance(space, Discrete) for space in spec.spaces):
+        model = MLP()
+    else:
+        sample = jax.tree.map(lambda leaf: leaf[:: -(-len(leaf) // 10_000)], obs)
+        inputs = np.asarray(jax.vmap(spec.flatten)(sample), float)
+        varies = ~np.isin(inputs, [0, 1]).all(0) & (np.ptp(inputs, axis=0) > 0)
+        model = MLP(mean=inputs.mean(0), deviation=np.where(varies, inputs.std(0), 1))
+    return Normalized(Sarsa(Network(model)), observations=False)
 
 
 def _can_be_tiled(spec: Spec) -> bool:

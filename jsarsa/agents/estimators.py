@@ -12,7 +12,7 @@ from jsarsa.agents.average_reward import differential
 from jsarsa.agents.credit.base import Credit
 from jsarsa.agents.double import crossed
 from jsarsa.agents.inputs import Valued, latest, memory_of, plain
-from jsarsa.agents.targets import Outlook, Sampled, Target
+from jsarsa.agents.targets import Outlook, Sampled, Target, importance
 from jsarsa.agents.td import Step, StepFunction, td_step
 from jsarsa.core import actions
 from jsarsa.core.batching import each
@@ -48,6 +48,7 @@ class Estimators(NamedTuple):
     q: Q[Any]
     credit: Credit[Any]
     policy: Policy
+    behavior: Policy | None
     target: Target
     discount: Any
     rate: Array | None
@@ -74,7 +75,7 @@ class Estimators(NamedTuple):
         self, index: int, key: Array, q_state: Any, batch: Transition, *, bootstrap_from: Any = None
     ) -> Step:
         """Work out stored transitions again for one estimator, whose q is now in `q_state`."""
-        today = self._with(index, q_state)
+        today = self._with(index, q_state)._replace(behavior=None)  # The policy itself draws a'.
 
         def one(key: Array, t: Transition) -> Step:
             now, later, (action_key, tie_key) = today.read(t.obs), today.read(t.next_obs), key
@@ -104,20 +105,27 @@ class Estimators(NamedTuple):
             value = actions.pick(now.values[own], t.action)
         else:
             value = self.credit.value(self.q, *self.states[own], now.inputs[own], t.action)
-        here = self._outlook(now.values[own], t.obs, t.mask, t.action, t.probability)
+        here = self._outlook(now, own, t.obs, t.mask, t.action, t.probability)
         # A last state may have no legal action. It is worth 0, but a NaN would reach derivatives.
         next_mask = None if t.next_mask is None else t.next_mask | t.terminated
         next_action = t.next_action if self.target.uses_next_action else None
-        there = self._outlook(later.values[own], t.next_obs, next_mask, next_action, None)
+        there = self._outlook(later, own, t.next_obs, next_mask, next_action, None)
         found = step(t._replace(obs=now.inputs[own]), value, here, there)
-        if type(self.target) is Sampled:  # q(s, a) − q(s, a), without reading the state's values.
+        if type(self.target) is Sampled and self.behavior is None:
+            # q(s, a) − q(s, a), without reading the state's values.
             found = found._replace(rest=jnp.float32(0))
         given = t._replace(obs=plain(t.obs), next_obs=plain(t.next_obs))
         seen = latest(t.obs), t.action, t.reward, latest(t.next_obs)
         obs = self.q.sample(found.obs, Transition(*seen, None, t.terminated, t.truncated))
         return found._replace(obs=obs, bootstrap=stored(found.bootstrap), transition=given)
 
-    def _outlook(self, values: Array, obs: PyTree, mask: Any, *taken: Any) -> Outlook:
-        probabilities = self.policy.probabilities(values, mask, latest(obs), self.spec)
+    def _outlook(
+        self, reading: Reading, own: int, obs: PyTree, mask: Any, action: Any, taken_with: Any
+    ) -> Outlook:
+        values, where, ratio = reading.values[own], (mask, latest(obs), self.spec), None
+        if self.behavior is not None and self.target.uses_next_action:
+            both = (x.probabilities(reading.mean, *where) for x in (self.policy, self.behavior))
+            ratio = importance(*(actions.pick(chances, action) for chances in both))
+        probabilities = self.policy.probabilities(values, *where)
         greedy, best = actions.greedy(values, mask), actions.best(values, mask)
-        return Outlook(values, probabilities, greedy, best, *taken)
+        return Outlook(values, probabilities, greedy, best, action, taken_with, ratio)

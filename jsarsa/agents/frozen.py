@@ -7,6 +7,7 @@ from jax import Array
 
 from jsarsa.agents.base import Agent
 from jsarsa.agents.inputs import as_mask
+from jsarsa.agents.sarsa import with_each_sarsa
 from jsarsa.core.module import PyTree, static
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition, UpdateInfo
@@ -29,6 +30,10 @@ class Frozen(Agent[Any]):
     def sparse(self) -> bool:
         return self.agent.sparse
 
+    @property
+    def _on_policy(self) -> Agent[Any]:
+        return with_each_sarsa(self.agent, lambda _: {"behavior": None})
+
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> Any:
         return self.agent.init(key, spec, self.trained_envs)
 
@@ -45,12 +50,12 @@ class Frozen(Agent[Any]):
 
     def probabilities(self, state: Any, obs: PyTree, mask: Any = None) -> Array:
         if not self.greedy:
-            return self.agent.probabilities(state, obs, mask)
+            return self._on_policy.probabilities(state, obs, mask)
         return EpsilonGreedy(0).probabilities(*self._situation(state, obs, mask))
 
     def act(self, key: Array, state: Any, obs: PyTree, mask: Any = None) -> Array:
         if not self.greedy:
-            return self.agent.act(key, state, obs, mask)
+            return self._on_policy.act(key, state, obs, mask)
         return EpsilonGreedy(0).sample(key, *self._situation(state, obs, mask))
 
     def _situation(self, state: Any, obs: PyTree, mask: Any) -> tuple[Any, Any, Any, Spec]:

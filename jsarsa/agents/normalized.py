@@ -15,8 +15,10 @@ from jsarsa.core.batching import count_valid, each, mean_of_valid, select, some
 from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.fields import flag, number
 from jsarsa.core.module import Number, PyTree
+from jsarsa.core.settings import walk
 from jsarsa.core.spec import Box, Spec
 from jsarsa.core.types import Transition, UpdateInfo
+from jsarsa.policies import PolicyFunction
 
 CLIP = 10.0
 """Standardized observations stay within this, since a few samples say little about scale."""
@@ -113,6 +115,12 @@ class Normalized(Wrapper[NormalizedState]):
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> NormalizedState:
         spec = check_type("init(key, spec): spec", spec, Spec)
         num_envs = Size(check_count("num_envs", num_envs))
+        given = any(isinstance(part, PolicyFunction) for _, part in walk(self.inner))
+        if given and any(map(self._handles, spec.spaces)):
+            raise ValueError(
+                "Normalized would hand a PolicyFunction standardized observations; give "
+                "observations=False, and MLP(mean=..., deviation=...) to scale its inputs"
+            )
         state = self.inner.init(key, self.inner_spec(spec), int(num_envs))
         obs = [Moments.start(one.shape) if self._handles(one) else None for one in spec.spaces]
         returns = Moments.start(()) if self.rewards else None
@@ -194,3 +202,12 @@ class Normalized(Wrapper[NormalizedState]):
             )
         ]
         return state._replace(inner=inner, obs=obs), info
+
+
+def reward_unit(agent: Any, state: Any) -> Any:
+    """Return what a value of 1 is in the environment's rewards, through all wrappers."""
+    if not isinstance(agent, Wrapper):
+        return 1.0
+    rescales = isinstance(agent, Normalized) and agent.rewards
+    own = 1 / state.returns.rescaled(1.0) if rescales else 1.0
+    return own * reward_unit(agent.inner, state.inner)

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa.agents.frozen import Frozen
 from jsarsa.core.batching import each
 from jsarsa.core.module import PyTree
 from jsarsa.core.pooling import devices, own_rows
@@ -19,7 +18,7 @@ T = TypeVar("T")
 
 def in_each_environment(function: Callable[..., T], agent: PyTree, *batches: PyTree) -> T:
     """Map `function(agent, ...)` over `batches`, each row with its own environment's ε."""
-    parts, structure = jax.tree.flatten(agent, lambda x: isinstance(x, EpsilonGreedy | Frozen))
+    parts, structure = jax.tree.flatten(agent, lambda x: isinstance(x, EpsilonGreedy))
     if not (lengths := [len(part.epsilon) for part in parts if _varies(part)]):
         return each(partial(function, agent), *batches)
     num_envs = len(jax.tree.leaves(batches)[0]) * devices()

@@ -1,5 +1,7 @@
 """The Sarsa agent: a q, a policy, a target and a credit rule."""
 
+import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -61,16 +63,20 @@ class SarsaState(NamedTuple):
 
 
 class Sarsa(Agent[SarsaState]):
-    """Learns the action values of the policy that it follows.
+    """Learns the action values of a policy, which it follows unless it has a `behavior`.
 
     Attributes:
         q: `Table`, `Linear` or `Network`.
-        policy: `EpsilonGreedy`, `Softmax` or `Fixed`. Left out only in an actor's critic.
+        policy: `EpsilonGreedy`, `Softmax` or `Fixed`. Left out in an actor's critic, and to
+            `fit` the values of whoever made a log.
         discount: γ, or `AverageReward()` for a continuing task.
-        target: `Sampled`, `Expected`, `Sigma` or `Greedy`.
-        credit: `OneStep`, `NStep`, `Traces`, `TrueOnline`, `LambdaReturn` or `ExperienceReplay`.
+        target: `Sampled`, `Expected`, `Sigma`, `Retrace` or `Greedy`.
+        credit: `OneStep`, `NStep`, `Traces`, `TrueOnline`, `Swift`, `LambdaReturn` or
+            `ExperienceReplay`.
         double: Keep two estimators and act on their mean. A coin picks the one that learns
             from each pair; it chooses the next actions, and the other values them.
+        behavior: Another policy to act by while learning. `act`, `probabilities` and `epsilon`
+            are then its; evaluations and exported policies follow `policy`.
 
     Examples:
         >>> agent = jsarsa.Sarsa(jsarsa.Table(0.5), jsarsa.EpsilonGreedy(0.1), discount=0.9)
@@ -87,6 +93,7 @@ class Sarsa(Agent[SarsaState]):
     target: Target = part(Target, Sampled())
     credit: Credit[Any] = part(Credit, OneStep())
     double: bool = flag(False)
+    behavior: Any = part(Policy, None, told_if_true=True)
 
     _settings_of_parts = ("q.step_size", "policy.epsilon", "credit.lambda_")
 
@@ -227,7 +234,7 @@ class Sarsa(Agent[SarsaState]):
         return policy.mean_epsilon if isinstance(policy, EpsilonGreedy) else super().epsilon(state)
 
     def _policy(self, state: SarsaState) -> Policy:
-        return at_time(_required(self.policy), state.clock)
+        return at_time(self.behavior or _required(self.policy), state.clock)
 
     def _situation(self, state: SarsaState, obs: PyTree, mask: Any) -> tuple[Any, Any, Any, Spec]:
         spec = state.spec
@@ -235,10 +242,22 @@ class Sarsa(Agent[SarsaState]):
 
 
 def estimators_of(agent: Sarsa, state: SarsaState) -> Estimators:
-    parts = at_time(
-        (agent.q, agent.credit, agent.policy, agent.target, agent.discount), state.clock
-    )
-    return Estimators(*parts, state.average_reward, state.spec, state.estimators)
+    parts = agent.q, agent.credit, agent.policy, agent.behavior, agent.target, agent.discount
+    now = at_time(parts, state.clock)
+    return Estimators(*now, state.average_reward, state.spec, state.estimators)
+
+
+def with_each_sarsa(agent: Any, change: Callable[[Sarsa], dict[str, Any]]) -> Any:
+    """Return `agent` with the fields that `change` gives for each `Sarsa` in it, unchecked."""
+
+    def changed(node: Any) -> Any:
+        if not isinstance(node, Sarsa):
+            return node
+        copied = copy.copy(node)
+        vars(copied).update(change(node))
+        return copied
+
+    return jax.tree.map(changed, agent, is_leaf=lambda node: isinstance(node, Sarsa))
 
 
 def _required(policy: Policy | None) -> Policy:

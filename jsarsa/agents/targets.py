@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY
+from math import inf
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
@@ -9,7 +10,8 @@ from jax import Array
 
 from jsarsa.core import actions
 from jsarsa.core.arithmetic import times
-from jsarsa.core.fields import flag, number
+from jsarsa.core.checks import check_number
+from jsarsa.core.fields import checked, flag, number
 from jsarsa.core.module import Module, Number
 
 
@@ -24,6 +26,8 @@ class Outlook(NamedTuple):
         action: The action taken there. In `bootstrap` it is None unless `uses_next_action`.
         taken_with: In `continuation`, the probability with which `action` was taken, if the
             target `uses_probability`.
+        ratio: ρ = π / b of `action`, if the agent has a `behavior` b and the target
+            `uses_next_action`.
     """
 
     values: Array
@@ -32,6 +36,7 @@ class Outlook(NamedTuple):
     best: Array
     action: Any
     taken_with: Any = None
+    ratio: Any = None
 
 
 class Target(Module):
@@ -63,6 +68,8 @@ class Target(Module):
 class Sampled(Target):
     """Sarsa: v = q(s', a') and c = 1.
 
+    Off-policy, v = ρ q(s', a') + (1 − ρ) Σ π(a) q(s', a) and c = ρ (Sutton and Barto, 7.4).
+
     Examples:
         >>> q = jsarsa.Table(initial=[[0, 0], [2, 4]])
         >>> agent = agent.replace(q=q, target=jsarsa.Sampled())
@@ -74,10 +81,13 @@ class Sampled(Target):
     uses_next_action: ClassVar[bool] = True
 
     def bootstrap(self, outlook: Outlook) -> Array:
-        return actions.pick(outlook.values, outlook.action)
+        value, ratio = actions.pick(outlook.values, outlook.action), outlook.ratio
+        if ratio is None:
+            return value
+        return times(ratio, value) + times(1 - ratio, Expected().bootstrap(outlook))
 
     def continuation(self, outlook: Outlook) -> Array:
-        return jnp.float32(1)
+        return jnp.float32(1) if outlook.ratio is None else outlook.ratio
 
 
 class Expected(Target):
@@ -96,6 +106,38 @@ class Expected(Target):
 
     def continuation(self, outlook: Outlook) -> Array:
         return actions.pick(outlook.probabilities, outlook.action)
+
+
+def _check_clip(label: str, value: Any) -> Any:
+    return inf if isinstance(value, float) and value == inf else check_number(label, value, 0)
+
+
+class Retrace(Expected):
+    """v = Σ π(a) q(s', a) and c = min(`clip`, π / b), where b chose a' (Munos et al. 2016).
+
+    With `clip=math.inf` it is importance sampling, decision by decision.
+
+    Examples:
+        >>> agent = agent.replace(policy=jsarsa.Fixed([0.25, 0.75]), credit=jsarsa.NStep(2))
+        >>> agent = agent.replace(target=jsarsa.Retrace())
+        >>> first = jsarsa.Transition(0, 0, 0, 1, probability=0.5)
+        >>> last = jsarsa.Transition(1, 0, 8, 0, terminated=True, probability=0.5)
+        >>> print(jsarsa.replay(agent, agent.init(key, spec), [first, last]).values[-1, :, 0])
+        [2. 4.]
+    """
+
+    uses_probability: ClassVar[bool] = True
+
+    clip: Number = checked(1.0, _check_clip)
+
+    def continuation(self, outlook: Outlook) -> Array:
+        chance = actions.pick(outlook.probabilities, outlook.action)
+        return jnp.minimum(self.clip, importance(chance, outlook.taken_with))
+
+
+def importance(target: Array, behavior: Array) -> Array:
+    """Return ρ = π / b. It is 1 for an action that b has ruled out since it was drawn."""
+    return jnp.where(behavior > 0, target, 1) / jnp.where(behavior > 0, behavior, 1)
 
 
 class Sigma(Target):

@@ -50,7 +50,7 @@ def uniform_over(marked: Array) -> Array:
 @jax.custom_jvp
 def expectation(probabilities: Array, values: Array) -> Array:
     """Return Σ p(a) q(a), ignoring whatever impossible actions are worth."""
-    return total(jnp.where(probabilities > 0, times(probabilities, values), 0))
+    return total(jnp.where(probabilities <= 0, 0, times(probabilities, values)))
 
 
 @expectation.defjvp

@@ -89,6 +89,8 @@ def flag(default: bool) -> Any:
     return choice(default, not default)
 
 
-def part(kind: type, default: Any = MISSING) -> Any:
+def part(kind: type, default: Any = MISSING, **traits: bool) -> Any:
     """Declare a field that holds another configured object."""
-    return checked(default, lambda label, value: check_type(label, value, kind), part=True)
+    return checked(
+        default, lambda label, value: check_type(label, value, kind), part=True, **traits
+    )

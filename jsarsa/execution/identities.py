@@ -4,10 +4,8 @@ import copy
 import dataclasses
 from typing import Any
 
-import jax
-
 from jsarsa.agents.credit.lambda_return import LambdaReturn
-from jsarsa.agents.sarsa import Sarsa
+from jsarsa.agents.sarsa import Sarsa, with_each_sarsa
 from jsarsa.core.arrays import dotted
 from jsarsa.execution.job import Job
 from jsarsa.storage.description import describe
@@ -28,16 +26,15 @@ class HostLoop:
 def _written_out(agent: Any, num_envs: int) -> Any:
     """Fill in the sizes that a `LambdaReturn` chooses, so that what they come to is compared."""
 
-    def filled(node: Any) -> Any:
-        if not (isinstance(node, Sarsa) and isinstance(node.credit, LambdaReturn)):
-            return node
-        node, credit = copy.copy(node), copy.copy(node.credit)
-        sizes = credit.sizes(node.q, num_envs)
+    def filled(sarsa: Sarsa) -> dict[str, Any]:
+        if not isinstance(sarsa.credit, LambdaReturn):
+            return {}
+        credit = copy.copy(sarsa.credit)
+        sizes = credit.sizes(sarsa.q, num_envs)
         vars(credit).update(zip(("rollout", "minibatches", "epochs"), sizes, strict=True))
-        vars(node)["credit"] = credit
-        return node
+        return {"credit": credit}
 
-    return jax.tree.map(filled, agent, is_leaf=lambda node: isinstance(node, Sarsa))
+    return with_each_sarsa(agent, filled)
 
 
 def described_loops(job: Job) -> Any:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from jsarsa._xla.one_thread import grouping_kernels
+from jsarsa._xla.words import length_of, read_as
 from jsarsa.core.checks import check_count
 from jsarsa.core.spec import Spec
 from jsarsa.host.line import UNCONNECTED, Copies, Line
 from jsarsa.host.link import Link
-from jsarsa.host.messages import Reply, length_of, read_as, reply_like
+from jsarsa.host.messages import Reply, reply_like
 
 
 class HostEnvironment(ABC):

@@ -10,12 +10,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.host_calls import overwritten
+from jsarsa._xla.words import length_of, read_as
 from jsarsa.core.batching import or_true
 from jsarsa.core.module import Module, static
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import TimeStep
 from jsarsa.host.line import answerer
-from jsarsa.host.messages import IDLE, LAST, Reply, Sight, length_of, read_as, reply_like
+from jsarsa.host.messages import IDLE, LAST, Reply, Sight, reply_like
 
 
 class Progress(NamedTuple):

@@ -4,7 +4,6 @@ The loop writes a ticket and then a number for each copy: a seed, or a command. 
 `Reply` over them.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -53,23 +52,3 @@ def reply_like(spec: Spec, masked: bool, copies: int) -> Reply:
     obs = [column(space.shape, space.dtype) for space in spec.spaces]
     sight = Sight(obs, column((spec.num_actions,), bool) if masked else None)
     return Reply(column(), column(), column(), column(), column(), sight, sight)
-
-
-def _words(column: Any) -> int:
-    return math.ceil(column.size * column.dtype.itemsize / 4)
-
-
-def length_of(like: Reply) -> int:
-    return sum(map(_words, jax.tree.leaves(like)))
-
-
-def read_as(like: Reply, message: Any) -> Reply:
-    """Cut a JAX array into its columns, or a NumPy one into views that can be written to."""
-    end = 0
-
-    def cut(column: Any) -> Any:
-        nonlocal end
-        start, end = end, end + _words(column)
-        return message[start:end].view(column.dtype)[: column.size].reshape(column.shape)
-
-    return jax.tree.map(cut, like)

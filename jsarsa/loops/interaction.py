@@ -3,6 +3,7 @@
 Everything here has a leading axis of environments.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from jax import Array
 
 from jsarsa._xla.branches import skipped_unless
 from jsarsa.agents.base import Agent
+from jsarsa.agents.frozen import Frozen
 from jsarsa.agents.inputs import Valued
 from jsarsa.agents.pooling import pooled_update
 from jsarsa.agents.populations import in_each_environment
@@ -120,6 +122,8 @@ def act(agent: Agent[Any], state: Any, words: Words, situation: Situation) -> Ch
             return Choice(action, None)
         return Choice(action, actions.pick(agent.probabilities(state, obs, mask), action))
 
+    if isinstance(agent, Frozen):  # It plays by the mean of any environments' own ε.
+        return each(partial(one, agent), words, situation.given, situation.mask)
     return in_each_environment(one, agent, words, situation.given, situation.mask)
 
 

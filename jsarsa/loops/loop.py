@@ -11,7 +11,7 @@ from jsarsa._xla.looping import scan, steps_at_once
 from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.agents.states import check_any_agent
-from jsarsa.core.batching import flattened, select
+from jsarsa.core.batching import each, flattened, select
 from jsarsa.core.checks import check_count, check_key, check_number
 from jsarsa.core.environment import Environment, require_compiled
 from jsarsa.core.fields import count, part
@@ -19,11 +19,13 @@ from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Stream, Words, as_key
 from jsarsa.core.schedules import Schedule, follows_budget, with_budget
 from jsarsa.core.spec import trusting_observations
+from jsarsa.experience.playback import Playback
 from jsarsa.host.environment import HostEnvironment
 from jsarsa.host.link import Link
 from jsarsa.loops import worlds
 from jsarsa.loops.foresight import Foresight
 from jsarsa.loops.interaction import (
+    Choice,
     Episode,
     Move,
     act,
@@ -92,6 +94,11 @@ class Loop(Module):
             raise TypeError(
                 f"Loop needs open copies, as {self.env.description}: make it inside "
                 "`with env.open(num_envs) as env`"
+            )
+        if isinstance(self.env, Playback) and isinstance(self.agent, Frozen):
+            raise TypeError(
+                "a log cannot be played: give an environment to jsarsa.evaluate(result.agent, "
+                "result.state, env, key), or ask jsarsa.estimate_value what the log tells"
             )
         if not isinstance(self.env, Link):
             require_compiled(self.env, "Loop")
@@ -167,7 +174,11 @@ def take_step(
         here = episode.situation
         if state.foresight is not None:
             here = state.foresight.of(agent, learned, here)
-        choice = choose(agent, learned, episode, here, draws.action)
+        logged = each(env.logged, state.env) if isinstance(env, Playback) else None
+        if logged is None:
+            choice = choose(agent, learned, episode, here, draws.action)
+        else:
+            choice = Choice(logged.action, logged.probability)
         words, last = (draws.step, draws.reset), _is_last(loop, episode)
         turn = worlds.take_turn(env, words, state.env, choice.action, valid, last)
         outcome, first = turn.outcome, turn.first
@@ -182,9 +193,11 @@ def take_step(
             ahead = select(outcome.terminated, anew, there)
         if agent.uses_next_action or state.foresight is not None:
             ahead = ahead.valued(agent, learned)
-        next_choice = (
-            act(agent, learned, draws.next_action, ahead) if agent.uses_next_action else None
-        )
+        next_choice = None
+        if agent.uses_next_action and logged is None:
+            next_choice = act(agent, learned, draws.next_action, ahead)
+        elif agent.uses_next_action and logged is not None:
+            next_choice = Choice(logged.next_action, episode.probability)
 
         there = there._replace(values=ahead.values)
         move = Move(here, choice, outcome, there, next_choice, turn.cut)

@@ -1,4 +1,4 @@
-"""The environments' half of a step, in JAX or on the host.
+"""The environments' half of a step, in JAX, on the host or from a log.
 
 Everything here has a leading axis of environments.
 """
@@ -16,6 +16,7 @@ from jsarsa.core.environment import Environment, standardized
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import Words, as_key
 from jsarsa.core.types import TimeStep
+from jsarsa.experience.playback import Playback
 from jsarsa.host.link import Link
 from jsarsa.loops.faults import Fault, fault_in
 
@@ -54,6 +55,9 @@ class Turn(NamedTuple):
 
 
 def start(env: Environment | Link, words: Words) -> Shown:
+    if isinstance(env, Playback):
+        cursor = env.begin(words[0])
+        return cursor, each(env.showing, cursor), None
     if not isinstance(env, Link):
         return each(partial(_reset, env), words)
     progress, first = env.reset(words[0])
@@ -75,6 +79,10 @@ def take_turn(
         outcome, cut = _cut(outcome, None if last is None else last & valid)
         moves = jnp.broadcast_to(~state.halted, action.shape)
         return Turn(state, outcome, first, cut, faults, valid, moves)  # type: ignore[arg-type]
+    if isinstance(env, Playback):
+        later, outcome = each(partial(env.step, None), state, action)
+        first = each(env.showing, later)
+        return Turn(select(valid, later, state), outcome, first, None, (None, None), valid, valid)
     moved, outcome, move_fault = each(partial(_move, env), words[0], state, action)
     outcome, cut = _cut(outcome, last)
     going_on = moved, outcome, move_fault

@@ -20,7 +20,7 @@ def describe(value: Any, path: str = "") -> dict[str, str]:
     """Return settings as text by their dotted names, the same in every process."""
     found, untold = {}, set[str]()
     for name, node in walk(value, path):
-        if name in untold and not node:
+        if name in untold and not isinstance(node, np.ndarray | jax.Array) and not node:
             continue
         if isinstance(node, np.ndarray | jax.Array):
             array = to_numpy(node)

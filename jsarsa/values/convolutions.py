@@ -57,6 +57,8 @@ class ConvNet(MLP):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.mean is not None or self.deviation is not None:
+            raise ValueError("ConvNet takes no mean or deviation; put Normalized around the agent")
         for name, sizes in (("kernel", self.kernel), ("stride", self.stride)):
             if np.size(sizes) not in (1, len(self.channels)):
                 raise ValueError(

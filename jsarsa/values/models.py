@@ -4,15 +4,18 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jsarsa.core.arithmetic import or_nan
-from jsarsa.core.fields import choice, counts, flag, number
+from jsarsa.core.checks import check_number, check_shape
+from jsarsa.core.fields import checked, choice, counts, flag, number
 from jsarsa.core.module import Module, Number, PyTree, static
 from jsarsa.core.spec import Spec
 
@@ -76,6 +79,12 @@ def check_trainable(weights: PyTree) -> None:
         )
 
 
+def _check_numbers(label: str, value: Any, low: float = -math.inf) -> Any:
+    if isinstance(value, jax.core.Tracer):
+        return value
+    return np.array([check_number(label, x, low, open=True) for x in np.ravel(value)], np.float32)
+
+
 class MLP(Architecture):
     """A multilayer perceptron. Observations are flattened, with integers one-hot.
 
@@ -85,6 +94,8 @@ class MLP(Architecture):
         activation: `"relu"`, `"leaky_relu"` or `"tanh"`.
         bias: Whether layers have biases.
         sparsity: The share of each unit's input weights that start at zero; one always stays.
+        mean: If given, it is taken from the flattened observation,
+        deviation: which is then divided by this.
     """
 
     hidden: tuple[int, ...] = counts((64, 64))
@@ -93,13 +104,21 @@ class MLP(Architecture):
     activation: str = choice("relu", "leaky_relu", "tanh")
     bias: bool = flag(True)
     sparsity: Number = number(0.0, 0, 1)
+    mean: PyTree = checked(None, _check_numbers, told_if_true=True)
+    deviation: PyTree = checked(None, partial(_check_numbers, low=0), told_if_true=True)
 
     def initialize(self, key: Array, spec: Spec) -> list[Layer]:
         inputs = jax.eval_shape(spec.flatten, spec.example()).size
         return self._layers(key, pairwise((inputs, *self.hidden, spec.num_actions)))
 
     def __call__(self, weights: list[Layer], obs: PyTree, spec: Spec) -> Array:
-        return self._dense(weights, spec.flatten(obs))
+        return self._dense(weights, self._scaled(spec.flatten(obs)))
+
+    def _scaled(self, x: Array) -> Array:
+        for name, operation in (("mean", jnp.subtract), ("deviation", jnp.divide)):
+            if (given := getattr(self, name)) is not None:
+                x = operation(x, check_shape(f"MLP: {name}", given, x.shape, " like its inputs"))
+        return x
 
     def _layers(self, key: Array, shapes: Any) -> list[Layer]:
         shapes = list(shapes)

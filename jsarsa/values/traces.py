@@ -5,6 +5,7 @@ Dense traces are shaped like the weights, with a leading axis of environments. L
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -101,6 +102,13 @@ def follow(q: Any, q_state: Any, traces: PyTree, pairs: Pairs, rule: Rule) -> tu
     """Apply `rule` to each environment's trace, and move the weights as it says."""
     if _is_lazy(q_state):
         return _lazily(q, q_state, pairs, rule), None
+    q_state, visits = whole_visits(q, q_state, traces, pairs)
+    later, directions = each(rule, traces, visits, pairs.given)
+    return stepped(q, q_state, pairs, directions), select(pairs.valid, later, traces)
+
+
+def whole_visits(q: Any, q_state: Any, traces: PyTree, pairs: Pairs) -> tuple[Any, Visit]:
+    """Return the state of `q`, and each environment's visit in the shape of the weights."""
 
     def held(cells: Array) -> tuple[Array, Array]:
         def sizes(traces: Array) -> Array:
@@ -109,18 +117,22 @@ def follow(q: Any, q_state: Any, traces: PyTree, pairs: Pairs, rule: Rule) -> tu
         everyone = stored(summed(sizes(traces)))
         return everyone[cells], sizes(jnp.take_along_axis(traces, cells, 1))
 
-    def advance(trace: PyTree, pair: Pairs, share: Array | None) -> tuple[PyTree, PyTree]:
-        return rule(trace, _whole_visit(q, q_state, pair, share), pair.given)
-
     q_state, share = _shares(q, q_state, pairs, held)
-    later, directions = each(advance, traces, pairs, share)
+    return q_state, each(partial(_whole_visit, q, q_state), pairs, share)
+
+
+def joined(q: Q[Any], changes: PyTree, valid: Array | None) -> PyTree:
+    """Make one change of each environment's. A sparse q's visits have been shared already."""
     if q.sparse:
-        direction = summed(zero_unless(pairs.valid, directions))
-    else:
-        direction = jax.tree.map(lambda d: mean_of_valid(d, pairs.valid), directions)
+        return summed(zero_unless(valid, changes))
+    return jax.tree.map(lambda change: mean_of_valid(change, valid), changes)
+
+
+def stepped(q: Q[Any], q_state: Any, pairs: Pairs, directions: PyTree) -> Any:
+    """Move the weights along each environment's direction."""
     if replaces(q, Q, "predict"):
         q_state = q.predict(q_state, pairs.obs, both(pairs.valid, pairs.learns))[1]
-    return q.apply(q_state, direction, some(pairs.valid)), select(pairs.valid, later, traces)
+    return q.apply(q_state, joined(q, directions, pairs.valid), some(pairs.valid))
 
 
 def _lazily(q: Linear, q_state: Any, pairs: Pairs, rule: Rule) -> LinearState:

@@ -1,0 +1,1 @@
+"""Logged episodes: reading them, playing them back, and telling what they show."""
