@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from matplotlib import pyplot
 
-from jsarsa.cli import actions, commands
+from jsarsa.cli import cache, commands
 
 COMPILE = "/jax/core/compile/backend_compile_duration"
 
@@ -65,7 +65,7 @@ def compiles():
 def cli(capsys, monkeypatch, tmp_path):
     """Run the command in a scratch folder; return what it prints, having checked its status."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(actions, "_prepare", lambda distributed: None)  # No cache at home.
+    monkeypatch.setattr(cache, "enable", lambda: None)  # No cache at home.
 
     def call(line, *more, status=0):
         with pytest.raises(SystemExit) as stop:

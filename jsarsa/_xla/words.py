@@ -4,6 +4,7 @@ import math
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 
 T = TypeVar("T")
 
@@ -27,3 +28,9 @@ def read_as(like: T, words: Any) -> T:
         return own.reshape(words.shape[:-1] + column.shape)
 
     return jax.tree.map(cut, like)
+
+
+def aligned_zeros(shape: tuple[int, int]) -> np.ndarray:
+    """Return words that start on a 64-byte boundary, which JAX's CPU uses without a copy."""
+    spare = np.zeros(math.prod(shape) + 16, np.int32)
+    return spare[-spare.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)

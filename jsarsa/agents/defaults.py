@@ -14,7 +14,7 @@ from jsarsa.agents.sarsa import Sarsa, with_each_sarsa
 from jsarsa.agents.targets import Greedy
 from jsarsa.core.schedules import ExponentialSchedule, LinearSchedule
 from jsarsa.core.spec import UNBOUNDED, Box, Discrete, Spec
-from jsarsa.experience.log import Experience
+from jsarsa.experience.log import Experience, cells_of
 from jsarsa.policies import EpsilonGreedy
 from jsarsa.values.convolutions import ConvNet, looks_channels_first
 from jsarsa.values.linear import Linear, Table
@@ -58,7 +58,8 @@ def default_agent(env: Any, **settings: Any) -> Agent[Any]:
 
 def _counting(log: Experience) -> Agent[Any]:
     """Each step size has its turn, as rare pairs need large ones and common pairs small ones."""
-    return Sarsa(Table(ExponentialSchedule(1.0, 1 / max(len(log), 1000))))
+    commonest = max(cells_of(log).counts.max(), 100)
+    return Sarsa(Table(ExponentialSchedule(1.0, 1 / commonest)))
 
 
 def _regressing(log: Experience) -> Agent[Any]:

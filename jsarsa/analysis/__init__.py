@@ -2,6 +2,7 @@
 
 from jsarsa.analysis.curves import heat_map, learning_curves, sensitivity
 from jsarsa.analysis.statistics import best_setting, paired_difference, rerun_best, summarize
+from jsarsa.analysis.tables import value_table
 from jsarsa.analysis.values import policy_arrows, value_surface
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "sensitivity",
     "summarize",
     "value_surface",
+    "value_table",
 ]

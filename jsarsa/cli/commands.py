@@ -33,6 +33,7 @@ COMMON_SETTINGS = (
 
 Stored = Annotated[Path, typer.Argument(help="A folder that `run` made.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+Changes = Annotated[list[str] | None, typer.Option("--set", help="Such as q.step_size=0.2.")]
 Modules = Annotated[
     list[str] | None, typer.Option("--import", help="A module that the study may import.")
 ]
@@ -70,9 +71,7 @@ def run(
     out: Annotated[
         Path | None, typer.Option(help="The folder for results; a new one in results/.")
     ] = None,
-    changes: Annotated[
-        list[str] | None, typer.Option("--set", help="Such as q.step_size=0.2.")
-    ] = None,
+    changes: Changes = None,
     start: Annotated[
         Path | None, typer.Option(help="Train this finished study's agents further.")
     ] = None,
@@ -125,6 +124,49 @@ def evaluate(
 ) -> None:
     """Play a finished study's agents greedily. Its stored results stay as they are."""
     _actions().evaluate(path, episodes, modules or [], as_json=as_json, device=device)
+
+
+def _column(holds: str) -> Any:
+    return typer.Option(help=f"The column of {holds}.", rich_help_panel="Columns")
+
+
+@app.command()
+def fit(
+    log: Annotated[Path, typer.Argument(help="A CSV file with a row for each step.")],
+    policy: Annotated[
+        str | None, typer.Option(help="Another policy: a CSV file, module:function, or greedy.")
+    ] = None,
+    discount: float = 0.99,
+    epochs: Annotated[int | None, typer.Option(help="The passes over the log.")] = None,
+    resamples: Annotated[int, typer.Option(help="Of the episodes, for the interval.")] = 32,
+    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
+    changes: Changes = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the agent and its values.")] = None,
+    as_json: AsJson = False,
+    device: Device = None,
+    obs: Annotated[list[str] | None, _column("observations; repeat it for several")] = None,
+    action: Annotated[str | None, _column("actions")] = None,
+    reward: Annotated[str | None, _column("rewards")] = None,
+    terminated: Annotated[str | None, _column("ends; or true, for each episode's last")] = None,
+    truncated: Annotated[str | None, _column("cuts; or true, for separate rows")] = None,
+    next_obs: Annotated[list[str] | None, _column("next observations")] = None,
+    next_action: Annotated[str | None, _column("next actions")] = None,
+    episode: Annotated[str | None, _column("episodes' names")] = None,
+    step: Annotated[str | None, _column("times, to check the rows' order by")] = None,
+    probability: Annotated[str | None, _column("the actions' probabilities")] = None,
+    separator: Annotated[str, typer.Option(help="Between cells, such as ';' or tab.")] = ",",
+    decimal: Annotated[str, typer.Option(help="The decimal mark.")] = ".",
+) -> None:
+    """Tell from a log what its policy earns, and what another would."""
+    from jsarsa.cli import logs  # Slow to import.
+
+    columns = {"obs": obs, "action": action, "reward": reward, "terminated": terminated}
+    columns |= {"truncated": truncated, "next_obs": next_obs, "next_action": next_action}
+    columns |= {"episode": episode, "step": step, "probability": probability}
+    options: Any = {"epochs": epochs, "resamples": resamples, "device": device, "seed": seed}
+    options |= {"discount": discount, "as_json": as_json}
+    cache.enable()
+    logs.fit(log, columns, (separator, decimal), policy, changes or [], out, **options)
 
 
 def _refuse_unknown(words: list[str], context: typer.Context) -> None:

@@ -12,6 +12,7 @@ from jsarsa import analysis
 from jsarsa.analysis.statistics import headline, ranking
 from jsarsa.cli.folder import Folder
 from jsarsa.cli.summary import summary
+from jsarsa.cli.tables import write_csv
 from jsarsa.cli.text import printable
 from jsarsa.envs.grids import GridWorld
 from jsarsa.storage.files import replacing
@@ -53,13 +54,7 @@ def _figures(data: xr.Dataset, grid: GridWorld | None) -> dict[str, Callable[[An
 
 def write_report(data: xr.Dataset, grid: GridWorld | None, folder: Folder) -> list[Path]:
     """Write the CSV summary and the pictures, and return the pictures' paths."""
-
-    def as_text(cell: Any) -> Any:
-        formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{cell}" if formula else cell
-
-    with replacing(folder.summary) as draft:
-        summary(data).map(as_text).rename(columns=as_text).to_csv(draft, index=False)
+    write_csv(summary(data), folder.summary)
     figures = _figures(data, grid)
     for name, draw in figures.items():
         figure = Figure(figsize=(6.4, 4.4), layout="constrained")

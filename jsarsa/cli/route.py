@@ -8,11 +8,10 @@ from rich.markup import escape
 from rich.table import Table
 
 from jsarsa.analysis.values import legal_values
-from jsarsa.envs.grids import GridWorld
+from jsarsa.envs.grids import MOVE_NAMES, GridWorld
 from jsarsa.envs.outcomes import decode
 
 ARROWS, ASCII_ARROWS = "↑→↓←↗↘↙↖", "^>v</\\/\\"
-NAMES = ("up", "right", "down", "left", "up-right", "down-right", "down-left", "up-left")
 MAX_PRINTED_STEPS = 40
 
 
@@ -41,7 +40,7 @@ def show_route(grid: GridWorld, data: xr.Dataset, console: Console) -> None:
         for states in np.arange(cells.size).reshape(cells.shape):
             console.print("".join(_cell(s, cells.flat[s], marks, digits) for s in states))
     if len(route) <= MAX_PRINTED_STEPS:
-        table = Table("cell", *NAMES[: q.shape[1]], box=box.SIMPLE_HEAD)
+        table = Table("cell", *MOVE_NAMES[: q.shape[1]], box=box.SIMPLE_HEAD)
         for state, best in route.items():
             row = [f"{value:.4g}" if value > -np.inf else "-" for value in q[state]]
             row[best] = f"[bold green]{row[best]} *[/]"

@@ -18,6 +18,7 @@ from jsarsa.envs.outcomes import Outcomes, build_outcomes, decode
 
 UP_RIGHT_DOWN_LEFT = ((-1, 0), (0, 1), (1, 0), (0, -1))
 DIAGONALS = ((-1, 1), (1, 1), (1, -1), (-1, -1))
+MOVE_NAMES = ("up", "right", "down", "left", "up-right", "down-right", "down-left", "up-left")
 
 
 def _layout(*rows: str) -> Any:

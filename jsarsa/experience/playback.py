@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa._xla.indexing import take
-from jsarsa._xla.words import length_of, read_as
+from jsarsa._xla.words import aligned_zeros, length_of, read_as
 from jsarsa.core.batching import each
 from jsarsa.core.environment import Environment
 from jsarsa.core.module import static
@@ -28,10 +28,10 @@ class Draw(NamedTuple):
 
 
 class Cursor(NamedTuple):
-    """The row that is to be played next, and its words. `draw` is None without resampling."""
+    """The row that is to be played next, and its place. `draw` is None without resampling."""
 
     place: Array
-    row: Array
+    row: Transition
     draw: Draw | None
 
 
@@ -59,7 +59,7 @@ class Playback(Environment):
         shape = _padded(len(order)), length_of(like)
         if shape[0] * shape[1] >= 2**31:
             raise ValueError(f"the log takes {shape[0] * shape[1] / 2**28:.1f} GiB; the limit is 8")
-        tape, size = np.zeros(shape, np.int32), -(-_CHUNK_BYTES // (4 * shape[1]))
+        tape, size = aligned_zeros(shape), -(-_CHUNK_BYTES // (4 * shape[1]))
         pairs = list(zip(*map(jax.tree.leaves, (read_as(like, tape), steps)), strict=True))
         for first in range(0, len(order), size):
             rows = order[first : first + size]
@@ -89,7 +89,7 @@ class Playback(Environment):
 
     def step(self, key: Any, state: Cursor, action: Any) -> tuple[Cursor, TimeStep]:
         """Go on to the next row, whatever the action."""
-        row, index, draw = self.logged(state), state.place + 1, state.draw
+        row, index, draw = state.row, state.place + 1, state.draw
         outcome = TimeStep(row.next_obs, row.reward, row.terminated, row.truncated, row.next_mask)
         if draw is None:
             return self._at(jnp.where(index < self.rows, index, 0), None), outcome
@@ -98,17 +98,14 @@ class Playback(Environment):
         draw = draw._replace(turn=jnp.where(turn < self.episodes, turn, 0))
         return self._at(jnp.where(ended, self._first_row(draw), index), draw), outcome
 
-    def logged(self, state: Cursor) -> Transition:
-        row = read_as(_row_like(self.spec, self.columns), state.row)
-        return row._replace(terminated=row.terminated != 0, truncated=row.truncated != 0)
-
     def showing(self, state: Cursor) -> TimeStep:
-        row = self.logged(state)
-        return TimeStep(row.obs, mask=row.mask)
+        return TimeStep(state.row.obs, mask=state.row.mask)
 
     def _at(self, index: Array, draw: Draw | None) -> Cursor:
-        width = length_of(_row_like(self.spec, self.columns))
-        return Cursor(index, take(jnp.asarray(self.tape), index, width), draw)
+        like = _row_like(self.spec, self.columns)
+        row = read_as(like, take(jnp.asarray(self.tape), index, length_of(like)))
+        ends = {"terminated": row.terminated != 0, "truncated": row.truncated != 0}
+        return Cursor(index, row._replace(**ends), draw)
 
     def _first_row(self, draw: Draw) -> Array:
         return take(jnp.asarray(self.starts), drawn(draw, jnp.asarray(self.episodes)))

@@ -11,7 +11,7 @@ from jsarsa._xla.looping import scan, steps_at_once
 from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.agents.states import check_any_agent
-from jsarsa.core.batching import each, flattened, select
+from jsarsa.core.batching import flattened, select
 from jsarsa.core.checks import check_count, check_key, check_number
 from jsarsa.core.environment import Environment, require_compiled
 from jsarsa.core.fields import count, part
@@ -174,7 +174,7 @@ def take_step(
         here = episode.situation
         if state.foresight is not None:
             here = state.foresight.of(agent, learned, here)
-        logged = each(env.logged, state.env) if isinstance(env, Playback) else None
+        logged = state.env.row if isinstance(env, Playback) else None
         if logged is None:
             choice = choose(agent, learned, episode, here, draws.action)
         else:

@@ -11,20 +11,18 @@ import numpy as np
 from jsarsa.agents.base import Agent
 from jsarsa.agents.credit.base import OneStep
 from jsarsa.agents.frozen import Frozen
-from jsarsa.agents.normalized import reward_unit
 from jsarsa.agents.sarsa import Sarsa
 from jsarsa.agents.targets import Greedy
 from jsarsa.core.checks import check_count, check_number, check_type
 from jsarsa.core.names import suggesting_keywords
 from jsarsa.core.random import key_words
-from jsarsa.core.traced_code import jit_as_it_is_now
-from jsarsa.core.types import Transition
 from jsarsa.execution.placement import Device, outside_any_mesh, own_key
 from jsarsa.experience.log import Experience, cells_of
 from jsarsa.experience.playback import Draw, drawn
 from jsarsa.policies import EpsilonGreedy, Softmax
-from jsarsa.training.fit import fit
+from jsarsa.training.fit import fit, usual_epochs
 from jsarsa.training.offline import innermost
+from jsarsa.training.reading import read_states
 from jsarsa.training.result import Result, loop_states
 from jsarsa.values.linear import Table
 
@@ -102,7 +100,7 @@ def estimate_value(
     key: jax.Array,
     *,
     epochs: int | None = None,
-    resamples: int = 64,
+    resamples: int = 32,
     confidence: float = 0.95,
     num_envs: int | None = None,
     device: Device = None,
@@ -142,13 +140,15 @@ def estimate_value(
     value, values = math.nan, np.full(resamples, np.nan)
     if unseen <= MOST_UNSEEN and not result.diverged.any():
         value = float(reader.at_starts(result, 0).mean())
+        if epochs is None and agent.sparse:  # Their spread settles long before their mean.
+            options["epochs"] = usual_epochs(agent, log) // 4
         runs = fit(agent, log, key, runs=resamples, order="resampled", **options)
         values = np.array([reader.of_resample(runs, run) for run in range(resamples)])
         value = math.nan if runs.diverged.any() else value
     estimate = Estimate(value, values, unseen, unseen * spread, confidence, result, source)
     # Such an agent settles on what the log's own counts give, so any gap is unfinished work.
     counts = isinstance(sarsa.q, Table) and type(sarsa.credit) is OneStep and agent is sarsa
-    if counts and abs(value - earned) > estimate.margin + 1e-3 * spread:
+    if counts and abs(value - earned) > estimate.margin / 2 + 1e-3 * spread:
         message = (
             f"the fit has not settled: it gives {value:.4g}, and the log's counts {earned:.4g}"
         )
@@ -166,10 +166,10 @@ class _Reader:
 
     def at(self, result: Result, run: int, rows: np.ndarray) -> list[np.ndarray]:
         """Return the value of each row's state, its probabilities, and its action values."""
-        padded = np.resize(rows, 1 << (len(rows) - 1).bit_length())
-        steps = jax.tree.map(lambda column: column[padded], self.log.transitions)
+        steps = self.log.transitions
+        obs, mask = jax.tree.map(lambda column: column[rows], (steps.obs, steps.mask))
         agent = Frozen(result.agent, self.greedy, self.log.spec)
-        policy, q = (np.asarray(x)[: len(rows)] for x in _read(agent, result.run_state(run), steps))
+        policy, q = read_states(agent, result.run_state(run), obs, mask)
         if self.follows_log:
             policy = self.log.transitions.action[rows, None] == np.arange(q.shape[1])
         return [np.sum(policy * q, 1, float, where=policy != 0), policy, q]
@@ -201,13 +201,3 @@ class _Reader:
         found = coverage(self.log, policy, discount)
         spread = np.ptp(np.append(q[cells.counts[cells.here[rows]] > 0], 0))
         return found.unseen, float(spread), found.earned
-
-
-@jit_as_it_is_now
-def _read(agent: Frozen, state: Any, steps: Transition) -> tuple[jax.Array, jax.Array]:
-    def one(step: Transition) -> tuple[jax.Array, jax.Array]:
-        context = agent.begin(state, step.obs)
-        values = agent.values(state, context) * reward_unit(agent.agent, state)
-        return agent.probabilities(state, context, step.mask), values
-
-    return jax.lax.map(one, steps, batch_size=1024)

@@ -52,7 +52,7 @@ def fit(
 
     Args:
         epochs: The passes over the log. By default they come to ten million rows for a table or
-            tiles and one million otherwise, within 30 to 1,000 passes.
+            tiles and one million otherwise, within 60 to 1,000 passes.
         num_envs: The places in the log from which each update takes a row; 1 for a table or
             tiles, and otherwise 32.
         order: That of the episodes: `"shuffled"`, `"logged"`, or `"resampled"`, where each run
@@ -74,8 +74,7 @@ def fit(
         )
     if order not in ORDERS:
         raise ValueError(f"fit has no order {order!r}; {suggestion(str(order), ORDERS)}")
-    if epochs is None:
-        epochs = min(max((10**7 if agent.sparse else 10**6) // len(log), 30), 1000)
+    epochs = usual_epochs(agent, log) if epochs is None else epochs
     start = start.state if isinstance(start, Result) else start
     if num_envs is None:
         num_envs = num_envs_of(start) or (1 if agent.sparse else 32)
@@ -102,6 +101,10 @@ def fit(
         device=device,
         progress=progress,
     )
+
+
+def usual_epochs(agent: Agent[Any], log: Experience) -> int:
+    return min(max((10**7 if agent.sparse else 10**6) // len(log), 60), 1000)
 
 
 def _shuffled(log: Experience, rng: np.random.Generator) -> np.ndarray:

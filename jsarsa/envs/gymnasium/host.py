@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, VectorEnv
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Spec
 from jsarsa.envs.gymnasium.actions import Actions
-from jsarsa.envs.gymnasium.observations import converted, described
+from jsarsa.envs.gymnasium.observations import as_shown, converted, described
 from jsarsa.envs.gymnasium.settings import Settings, read_settings
 from jsarsa.envs.gymnasium.singles import Singles
 from jsarsa.envs.gymnasium.vectors import Vectors, is_envpool
@@ -74,6 +74,14 @@ class GymnasiumHost(HostEnvironment):
             return (own(found[0]), found[1]) if remembered else own(found)
 
         return native
+
+    def shown_obs(self, obs: PyTree) -> PyTree:
+        """Return a batch of observations as the environment numbers them."""
+        return as_shown(self.space, obs)
+
+    def shown_actions(self) -> list[Any]:
+        native = self.actions.native.tolist()
+        return native if self.actions.native.ndim == 1 else list(map(str, native))
 
     def make_copies(self, reply: Reply, opened: ExitStack) -> Copies:
         copies = len(reply.reward)

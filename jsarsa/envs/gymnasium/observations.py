@@ -62,6 +62,14 @@ def converted(space: Any, obs: Any) -> PyTree:
     return jax.tree.map(lambda column: column[0], ours)
 
 
+def as_shown(space: Any, obs: PyTree) -> PyTree:
+    """Undo `converted`, for a batch."""
+    if (parts := _parts(space)) is None:
+        return obs.reshape(-1, *space.shape).astype(space.dtype) + getattr(space, "start", False)
+    inner = {name: as_shown(part, obs[name]) for name, part in parts.items()}
+    return inner if isinstance(space, spaces.Dict) else tuple(inner.values())
+
+
 def writer(space: Any, columns: Iterator[np.ndarray], batch: tuple[int, ...]) -> Writer:
     """Return a function that checks a `batch` of observations and writes it to the next columns."""
     if (parts := _parts(space)) is None:

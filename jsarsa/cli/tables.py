@@ -1,0 +1,54 @@
+"""Reading and writing CSV files."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jsarsa.storage.files import replacing
+
+_MISSING = ["", "nan", "NaN", "NULL", "#N/A"]
+"""pandas would also take labels such as "None" and "NA" for gaps."""
+
+
+def read_csv(path: Path, separator: str, decimal: str) -> pd.DataFrame:
+    """Return the rows that are not blank, numbered as a spreadsheet would."""
+    try:
+        frame = pd.read_csv(
+            path,
+            sep="\t" if separator in ("tab", "\\t") else separator,
+            decimal=decimal,
+            index_col=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=_MISSING,
+            low_memory=False,
+        )
+    except UnicodeDecodeError:
+        raise ValueError("the file is not UTF-8 text; save it as CSV UTF-8") from None
+    except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+        raise ValueError(f"{str(error).strip()}. {_ADVICE}") from None
+    if len(frame.columns) < 2:
+        raise ValueError(f"the first line reads as one column or none. {_ADVICE}")
+    if twice := [name for name in frame if f"{name}.1" in frame and f"{name}.0" not in frame]:
+        raise ValueError(f"two columns are called {twice[0]!r}")
+    frame.index += 2
+    return frame.dropna(how="all")
+
+
+_ADVICE = (
+    "The first line must name the columns; where commas do not part them, give --separator, "
+    "and perhaps --decimal"
+)
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Write text so that no spreadsheet takes it for a formula."""
+
+    def as_text(cell: Any) -> Any:
+        formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{cell}" if formula else cell
+
+    with replacing(path) as draft:
+        frame.map(as_text).rename(columns=as_text).to_csv(draft, index=False)
