@@ -94,7 +94,8 @@ def test_what_public_functions_return_is_exported():
     }
     assert "StepLog" in returned
     # What is left is the rules' own scratch.
-    assert returned - set(PUBLIC) == {"ReplayMemory", "Rollout", "TailMemory", "TraceMemory"}
+    scratch = {"ReplayMemory", "Rollout", "SwiftMemory", "TailMemory", "TraceMemory"}
+    assert returned - set(PUBLIC) == scratch
 
 
 @pytest.mark.parametrize("name", [name for name in PUBLIC if ">>>" in PUBLIC[name].__doc__])

@@ -5,7 +5,7 @@ import sys
 
 import jax
 
-from experiments.benchmarks import breadth, deep, host, interfaces, peers
+from experiments.benchmarks import breadth, deep, host, interfaces, offline, peers
 
 SECTIONS = (
     peers.rates,
@@ -15,6 +15,8 @@ SECTIONS = (
     breadth.environments,
     deep.memory_and_replay,
     deep.deep_parts,
+    offline.logs_and_swift,
+    offline.off_policy,
     interfaces.interfaces,
     interfaces.studies,
     host.on_the_host,

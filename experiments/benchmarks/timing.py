@@ -26,6 +26,12 @@ def first_and_median(run, least: float = 0.4) -> tuple[float, float]:
     return first, statistics.median(later)
 
 
+def in_alternation(*runs, turns: int = 5) -> list[float]:
+    """Return each one's median seconds after its first call. A slow spell then hits them alike."""
+    rounds = [[seconds(run) for run in runs] for _ in range(1 + turns)]
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
 def peak_mebibytes() -> float:
     """Return this process's peak memory: the accelerator's if it has one, else the host's."""
     if on_device := (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use"):

@@ -1,6 +1,6 @@
-"""python -m experiments.offline [values] [coverage]
+"""python -m experiments.offline [swift] [values] [coverage]
 
-Holds what logs of Gymnasium's tasks tell against `solve`.
+Holds what logs of Gymnasium's tasks tell against `solve`, and `Swift` against its package.
 """
 
 import sys
@@ -10,6 +10,7 @@ import numpy as np
 
 import jsarsa
 from experiments.offline.logs import exploring, gymnasium_log
+from experiments.offline.swift_package import swift
 
 EPISODES = {"FrozenLake-v1": 2000, "Taxi-v4": 5000}
 DISCOUNT, LOGS, FIRST_SEED = 0.99, 100, 1000
@@ -63,6 +64,6 @@ def coverage() -> None:
 
 
 if __name__ == "__main__":
-    for section in (coverage, values):
+    for section in (swift, values, coverage):
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             section()

@@ -120,7 +120,7 @@ class Sarsa(Agent[SarsaState]):
 
     @property
     def sparse(self) -> bool:
-        return self.q.sparse
+        return self.q.sparse and not self.credit.dense
 
     def init(self, key: Array, spec: Spec, num_envs: int = 1) -> SarsaState:
         check_type("init(key, spec): spec", spec, Spec)

@@ -128,7 +128,7 @@ def _show(log: Experience, found: dict[str, Estimate], out: Path | None) -> None
         "The mean discounted return from the log's start states:",
         *(f"  {TITLES[name]}: {estimate}" for name, estimate in found.items()),
     ]
-    if (gain := found.get("difference")) is not None:
+    if (gain := found.get("difference")) is not None and math.isfinite(gain.value):
         verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else None
         lines.append(
             f"The other policy does {verdict}." if verdict else "The log cannot tell them apart."

@@ -12,6 +12,7 @@ from jsarsa.agents.states import num_envs_of
 from jsarsa.core.checks import check_count, check_type
 from jsarsa.core.names import suggesting_keywords, suggestion
 from jsarsa.core.random import key_words
+from jsarsa.core.settings import walk
 from jsarsa.execution.metrics import Metrics
 from jsarsa.execution.placement import Device, outside_any_mesh, own_key
 from jsarsa.experience.log import Experience
@@ -19,6 +20,7 @@ from jsarsa.experience.playback import Playback
 from jsarsa.training.offline import columns_for, for_log
 from jsarsa.training.result import Result
 from jsarsa.training.train import train
+from jsarsa.values.base import Q
 
 ORDERS = ("shuffled", "logged", "resampled")
 
@@ -77,7 +79,7 @@ def fit(
     epochs = usual_epochs(agent, log) if epochs is None else epochs
     start = start.state if isinstance(start, Result) else start
     if num_envs is None:
-        num_envs = num_envs_of(start) or (1 if agent.sparse else 32)
+        num_envs = num_envs_of(start) or (1 if _is_tabular(agent) else 32)
     agent, key = for_log(agent, log), own_key(key)
     rng = np.random.default_rng(np.asarray(key_words(key)))
     rows = _shuffled(log, rng) if order == "shuffled" else np.arange(len(log))
@@ -101,6 +103,10 @@ def fit(
         device=device,
         progress=progress,
     )
+
+
+def _is_tabular(agent: Agent[Any]) -> bool:
+    return all(part.sparse for _, part in walk(agent) if isinstance(part, Q))
 
 
 def usual_epochs(agent: Agent[Any], log: Experience) -> int:

@@ -12,6 +12,8 @@ from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count
 from jsarsa.core.names import suggestion
+from jsarsa.core.settings import walk
+from jsarsa.training.offline import Logged
 from jsarsa.core.spec import Spec, check_size
 from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.execution.measuring import PREFIX
@@ -167,6 +169,8 @@ class Result:
         memory)`. Pass None at an episode's start, and then what the last call returned, with the
         reward that its action earned.
         """
+        if not greedy and any(isinstance(part, Logged) for _, part in walk(self.agent)):
+            raise ValueError("the logging policy is known only by its actions, and cannot act")
         masked = self._snapshot.runs.loop.episode.mask is not None
         frozen = Frozen(self.agent, greedy, self.env.spec)
         policy = as_function(frozen, self.run_state(run), masked=masked)

@@ -38,6 +38,8 @@ class Credit(Module, Generic[Memory]):
 
     through_time: ClassVar[bool] = False
     """Whether it can train a recurrent q."""
+    dense: ClassVar[bool] = False
+    """Whether each step goes over all the weights of a sparse q too."""
 
     @abstractmethod
     def update(

@@ -1,7 +1,7 @@
 """True online Sarsa(λ) with a learned step size for each weight."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -62,6 +62,8 @@ class Swift(Credit[SwiftMemory]):
     decay: Number = number(0.999, 0, 1, open=True)
     min_step_size: Number = number(1e-8, 0, 1, open=True)
 
+    dense: ClassVar[bool] = True
+
     def check(self, q: Q[Any]) -> None:
         if not isinstance(q, Linear):
             raise ValueError(f"Swift needs a Table or a Linear q, got a {type(q).__name__}")
@@ -93,7 +95,7 @@ class Swift(Credit[SwiftMemory]):
         memory = SwiftMemory(
             select(some(step.valid), tuned, alpha), select(step.valid, later, traces)
         )
-        return stepped(q, q_state, pairs, change / first[None]), memory
+        return stepped(q, q_state, pairs, change * (1 / first[None])), memory
 
     def _advance(
         self, alpha: Array, old: SwiftTraces, step: Step, visit: Visit
