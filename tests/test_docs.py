@@ -33,7 +33,7 @@ def can_run(block):
         return True
     try:
         importlib.import_module("flax.nnx")
-    except (ImportError, AttributeError):
+    except ImportError, AttributeError:
         assert jax.__version_info__ >= (0, 11)
         return False
     return True

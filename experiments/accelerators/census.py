@@ -51,7 +51,7 @@ class Thunk(NamedTuple):
 
     kind: str
     instruction: str
-    parts: list[list["Thunk"]]
+    parts: list[list[Thunk]]
 
 
 class Count(NamedTuple):

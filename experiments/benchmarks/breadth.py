@@ -86,7 +86,7 @@ def agents() -> None:
     name = "ConvNet on gymnax's Breakout, 2 runs of 32 environments"
     try:
         breakout = envs.from_gymnax(*import_module("gymnax").make("Breakout-MinAtar"))
-    except (ModuleNotFoundError, RuntimeError):
+    except ModuleNotFoundError, RuntimeError:
         print(f"| {name} | needs gymnax 1.x | |")
     else:
         trained_row(name, images, breakout, 2, 10_240, num_envs=32)

@@ -108,7 +108,7 @@ def on_the_host() -> None:
     for name, (make, agent, steps, peer) in workloads().items():
         try:
             env = envs.from_gymnasium(make, compile=False)
-        except (ModuleNotFoundError, gymnasium.error.DependencyNotInstalled):
+        except ModuleNotFoundError, gymnasium.error.DependencyNotInstalled:
             print(f"| {name} | not installed | | | |")
             continue
         ours = partial(train, agent, env, 1, steps=steps)

@@ -1,11 +1,9 @@
 """Which compiler and device a program is being made for."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-
-T = TypeVar("T")
 
 WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
 """Whether the CPU compiler can turn a whole loop into one kernel."""
@@ -31,7 +29,7 @@ def platform_of(device: Any) -> str:
     return compiling_for.value or device.platform
 
 
-def by_platform(cpu: Callable[..., T], accelerator: Callable[..., T], *arguments: Any) -> T:
+def by_platform[T](cpu: Callable[..., T], accelerator: Callable[..., T], *arguments: Any) -> T:
     """Call the version for the platform that the program is compiled for. Both must agree.
 
     Outside `compiling_for` that is not known yet, so both are traced and lowering keeps one.

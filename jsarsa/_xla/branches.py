@@ -6,7 +6,7 @@ Such a loop has no reverse mode and makes a GPU wait, so derivatives and acceler
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jsarsa._xla.backend import by_platform, jit_is_off
 from jsarsa._xla.hints import after, fence
 from jsarsa._xla.looping import if_due, inner_scan
-
-T = TypeVar("T")
 
 
 @jax.custom_batching.custom_vmap
@@ -35,7 +33,7 @@ def _in_any_run_batched(size: int, batched: list[bool], condition: Array) -> tup
     return in_any_run(condition), False
 
 
-def repeat_if(
+def repeat_if[T](
     condition: Array, indices: range, change: Callable[[Any, T], T], state: T, *, rewrites: bool
 ) -> T:
     """Apply `change(index, state)` for each index, if `condition` holds in any run.
@@ -85,7 +83,7 @@ def _has_numbers(leaf: Any) -> bool:
     return leaf.size > 0 and not jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def skipped_unless(condition: Array, change: Callable[[T], T], state: T, *, cheap: bool) -> T:
+def skipped_unless[T](condition: Array, change: Callable[[T], T], state: T, *, cheap: bool) -> T:
     """Return `change(state)`, which must equal `state` unless `condition` holds somewhere.
 
     On an accelerator, a `cheap` change costs less than the branch around it.

@@ -7,7 +7,7 @@ pairs. On a GPU each kernel is a launch, so it gets as few barriers as keep its 
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,15 +20,13 @@ try:
 except ImportError:  # It is experimental, and losing it costs speed only.
     set_xla_metadata = None  # type: ignore[assignment, misc, unused-ignore]
 
-T = TypeVar("T")
 
-
-def fence(tree: T) -> T:
+def fence[T](tree: T) -> T:
     """Make XLA compute `tree` once, and not again inside each kernel that uses it."""
     return jax.lax.optimization_barrier(tree)
 
 
-def stored(tree: T) -> T:
+def stored[T](tree: T) -> T:
     """A `fence` on a CPU. On an accelerator, one more kernel costs more than work done twice."""
     return by_platform(fence, _same, tree)
 

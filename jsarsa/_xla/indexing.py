@@ -8,7 +8,7 @@ than the access. Here a batch of tables is treated as one longer table instead. 
 import math
 from collections.abc import Callable
 from functools import cache, partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,6 @@ from jax import Array
 
 from jsarsa._xla.backend import by_platform
 from jsarsa._xla.hints import alone, fence, in_turn
-
-T = TypeVar("T")
 
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 _COMBINE: dict[str, Any] = {"add": jnp.add, "set": lambda old, new: new, "max": jnp.maximum}
@@ -51,7 +49,7 @@ def put(
     return _batchable(_write, unread, rows.shape[-1], operation, distinct)(table, index, rows)
 
 
-def with_row(columns: T, index: Array, row: T, used: Array | None) -> T:
+def with_row[T](columns: T, index: Array, row: T, used: Array | None) -> T:
     """Return a pytree of `[length, batch, ...]` arrays with one row replaced, if it is `used`."""
 
     def written(rows: Array, new: Array) -> Array:
@@ -73,7 +71,7 @@ def with_row(columns: T, index: Array, row: T, used: Array | None) -> T:
     return by_platform(lambda: jax.tree.map(written, columns, row), together)
 
 
-def take_slots(columns: T, index: Array) -> T:
+def take_slots[T](columns: T, index: Array) -> T:
     """Return the rows at `index` of a pytree of arrays."""
 
     def read(column: Array, index: Array) -> Array:
@@ -82,7 +80,7 @@ def take_slots(columns: T, index: Array) -> T:
     return jax.tree.map(lambda column: alone(read, column, index), columns)
 
 
-def put_slots(columns: T, index: Array, rows: T, used: Array) -> T:
+def put_slots[T](columns: T, index: Array, rows: T, used: Array) -> T:
     """Write `rows` at different indices where they are `used`, with no read of the old ones."""
 
     written, (old, structure) = [None], jax.tree.flatten(columns)

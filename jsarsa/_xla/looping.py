@@ -6,7 +6,7 @@ of a loop whose length is traced, and at each branch that holds a loop.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,6 @@ from jax import Array
 
 from jsarsa._xla.backend import by_platform, compiling_for
 from jsarsa._xla.hints import fence
-
-T = TypeVar("T")
 
 BLOCK = 32
 """The steps that an accelerator takes between two looks at their number."""
@@ -33,7 +31,7 @@ def steps_at_once(sparse: bool) -> int:
     return 4 if sparse else 1
 
 
-def if_due(due: Array, change: Callable[[T], T], state: T) -> T:
+def if_due[T](due: Array, change: Callable[[T], T], state: T) -> T:
     """A `cond` that a GPU takes in place: the idle side comes first, and both get one shape."""
     return jax.lax.cond(~due, lambda same: same, lambda state: change(fence(state)), state)
 
@@ -71,7 +69,7 @@ def inner_scan(
     return scan(body, state, rows, unroll=length if short else 1, apart=heavy, reverse=reverse)
 
 
-def in_stretches(
+def in_stretches[T](
     count: Array,
     begin: Callable[[T, int], tuple[Any, Any]],
     step: Callable[[Any, Array, Any], Any],

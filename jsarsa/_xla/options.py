@@ -36,7 +36,7 @@ def step_options(platform: str, loop: Any, agent_state: Any, lanes: int) -> dict
         skipped += ["cse_barrier_expander", "small-while-loop-hoisting"]
     return {
         "xla_disable_hlo_passes": ",".join(skipped),
-        # Without it, jax 0.10 copies a table in each step to keep its reads apart from its write.
+        # Without it, XLA can copy a table in each step to keep its reads apart from its write.
         "xla_cpu_copy_insertion_use_region_analysis": True,
         "xla_cpu_prefer_vector_width": 512,
         # Handing a step's tiny operations to other threads costs more than running them in turn.

@@ -1,12 +1,10 @@
 """A pytree of arrays as one row of int32, which a compiled loop reads in one operation."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
-
-T = TypeVar("T")
 
 
 def _words(column: Any) -> int:
@@ -17,7 +15,7 @@ def length_of(like: Any) -> int:
     return sum(map(_words, jax.tree.leaves(like)))
 
 
-def read_as(like: T, words: Any) -> T:
+def read_as[T](like: T, words: Any) -> T:
     """Cut the last axis into arrays. Those of a NumPy array are views that can be written to."""
     end = 0
 

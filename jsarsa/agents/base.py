@@ -1,7 +1,7 @@
 """The interface that every agent shares."""
 
 from abc import abstractmethod
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -13,10 +13,8 @@ from jsarsa.core.random import unit_interval, word
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition, UpdateInfo
 
-State = TypeVar("State")
 
-
-class Agent(Module, Generic[State]):
+class Agent[State](Module):
     """Pure functions of an immutable state, which can be any pytree of arrays.
 
     A new agent defines `init`, `values`, `probabilities` and `update`. To change one that

@@ -47,7 +47,7 @@ class Buffer(NamedTuple):
     filled: Array
 
     @classmethod
-    def empty(cls, spec: Spec, length: int, num_envs: int) -> "Buffer":
+    def empty(cls, spec: Spec, length: int, num_envs: int) -> Buffer:
         no, obs = jnp.bool(False), spec.example()
         slot = Slot(no, jnp.int32(0), jnp.float32(0), no, jnp.zeros(spec.num_actions, bool))
         rings = zeros((length * num_envs,), (obs, slot))
@@ -60,7 +60,7 @@ class Buffer(NamedTuple):
     def _index(self, env: Array, position: Array) -> Array:
         return env * self.length + position % self.length
 
-    def extended(self, t: Transition, used: Array | None) -> "Buffer":
+    def extended(self, t: Transition, used: Array | None) -> Buffer:
         """Add a transition for each environment where it is `used`."""
         used, envs = or_true(used, t.action), jnp.arange(len(self.head), dtype=jnp.int32)
         head = self.head + (self.needed & ~_same(t.obs, self.newest)).astype(jnp.int32)

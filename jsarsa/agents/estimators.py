@@ -58,7 +58,9 @@ class Estimators(NamedTuple):
     def read(self, obs: PyTree) -> Reading:
         q, states = self.q, self.states
         if q.has_memory:
-            inputs = tuple(map(q.encode, (one.q for one in states), memory_of(plain(obs))))
+            inputs = tuple(
+                map(q.encode, (one.q for one in states), memory_of(plain(obs)), strict=True)
+            )
         else:
             inputs = (q.encode(states[0].q, plain(obs)),) * len(states)
         if isinstance(obs, Valued):
@@ -88,7 +90,7 @@ class Estimators(NamedTuple):
 
         return each(one, jax.random.split(key, (len(batch.action), 2)), batch)
 
-    def _with(self, index: int, q_state: Any) -> "Estimators":
+    def _with(self, index: int, q_state: Any) -> Estimators:
         states = list(self.states)
         states[index] = states[index]._replace(q=q_state)
         return self._replace(states=tuple(states))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
@@ -12,8 +12,6 @@ from jsarsa.core.checks import check_shape
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition, UpdateInfo
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Context(NamedTuple):
@@ -64,7 +62,7 @@ def as_mask(mask: Any, spec: Spec, batch: tuple[int, ...] = ()) -> Any:
     return check_shape("a mask", jnp.asarray(mask).astype(bool), (*batch, spec.num_actions))
 
 
-def batched(update: F) -> F:
+def batched[F: Callable[..., Any]](update: F) -> F:
     """Let an `update` of a batch of arrays take one transition, and plain numbers, too."""
 
     @functools.wraps(update)

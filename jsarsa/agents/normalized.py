@@ -32,10 +32,10 @@ class Moments(NamedTuple):
     variance: Sum
 
     @classmethod
-    def start(cls, shape: tuple[int, ...]) -> "Moments":
+    def start(cls, shape: tuple[int, ...]) -> Moments:
         return cls(Sum.zeros(), Sum.zeros(shape), Sum.zeros(shape))
 
-    def add(self, batch: Array, valid: Array | None) -> "Moments":
+    def add(self, batch: Array, valid: Array | None) -> Moments:
         batch = batch.astype(jnp.float32)
         size = count_valid(batch, valid).astype(jnp.float32)
         mean = mean_of_valid(batch, valid)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,8 @@ from jsarsa.core.module import PyTree
 from jsarsa.core.pooling import devices, own_rows
 from jsarsa.policies import EpsilonGreedy
 
-T = TypeVar("T")
 
-
-def in_each_environment(function: Callable[..., T], agent: PyTree, *batches: PyTree) -> T:
+def in_each_environment[T](function: Callable[..., T], agent: PyTree, *batches: PyTree) -> T:
     """Map `function(agent, ...)` over `batches`, each row with its own environment's ε."""
     parts, structure = jax.tree.flatten(agent, lambda x: isinstance(x, EpsilonGreedy))
     if not (lengths := [len(part.epsilon) for part in parts if _varies(part)]):

@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
 from jsarsa.core.spec import Spec
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @jax.tree_util.register_static
@@ -69,7 +67,7 @@ def check_any_agent(state: Any, call: str) -> None:
             check_one_run(node, call)
 
 
-def for_each_run(method: F) -> F:
+def for_each_run[F: Callable[..., Any]](method: F) -> F:
     """Let a method of one run's state take the state of several, and answer for each."""
 
     @functools.wraps(method)

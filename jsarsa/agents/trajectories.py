@@ -34,7 +34,7 @@ def as_columns(transitions: Any, spec: Spec) -> Transition:
         array = np.asarray(value)
         return None if value is None else array if array.ndim else np.full(steps, value)
 
-    return Transition(*map(as_column, Transition._fields, transitions))
+    return Transition(*map(as_column, Transition._fields, transitions, strict=True))
 
 
 def check_ranges(batch: Transition, spec: Spec) -> None:

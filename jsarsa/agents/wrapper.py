@@ -1,6 +1,6 @@
 """The base of agents that add something to another."""
 
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 from jax import Array
 
@@ -17,10 +17,7 @@ class HasInner(Protocol):
     def _replace(self, *, inner: Any) -> Self: ...
 
 
-State = TypeVar("State", bound=HasInner)
-
-
-class Wrapper(Agent[State]):
+class Wrapper[State: HasInner](Agent[State]):
     """An agent around an `inner` one, to which it leaves all that it does not define.
 
     Define `init` and `update`, with a named tuple as the state that has the inner agent's

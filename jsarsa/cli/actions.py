@@ -50,7 +50,7 @@ def run(
         wait_for_all()
         try:
             _finish(study, folder, as_json, device)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             if not folder.newest().results.exists():
                 folder.newest().abandon()
             raise

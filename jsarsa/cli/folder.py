@@ -39,7 +39,7 @@ class Folder:
         self.agents = path / "agents.npz"
 
     @classmethod
-    def unused(cls, name: str) -> "Folder":
+    def unused(cls, name: str) -> Folder:
         candidates = (Path("results", name if n == 1 else f"{name}-{n}") for n in count(1))
         return cls(next(path for path in candidates if not path.exists()))
 
@@ -112,12 +112,12 @@ class Folder:
                 with replacing(file) as draft:
                     draft.write_bytes(content)
 
-    def newest(self) -> "Folder":
+    def newest(self) -> Folder:
         """Return the study that was begun last: this one, or one that is to replace it."""
         begun = [folder for folder in map(Folder, self._replacements()) if folder.holds_study]
         return begun[-1] if begun else self
 
-    def adopt(self, replacement: "Folder") -> None:
+    def adopt(self, replacement: Folder) -> None:
         """Put a finished study in this one's place. Files that are not a study's are kept."""
         if self.writes and replacement is not self:
             replacement.path.rename(self.path / _READY)

@@ -45,7 +45,7 @@ class Study:
     @classmethod
     def build(
         cls, settings: Mapping[str, Any], folder: Path, modules: Collection[str] | None
-    ) -> "Study":
+    ) -> Study:
         """Check and build everything. Maps are found in `folder`, and modules as `Builder` says."""
         given, builder = canonical(settings, SECTIONS, "the file"), Builder(modules, folder)
         if missing := [name for name in ("env", "agent", "train") if name not in given]:

@@ -50,6 +50,8 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
         formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{cell}" if formula else cell
 
-    safe = frame.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(as_text))
+    safe = frame.apply(
+        lambda column: column if column.dtype.kind in "biuf" else column.map(as_text)
+    )
     with replacing(path) as draft:
         safe.rename(columns=as_text).to_csv(draft, index=False)

@@ -72,13 +72,13 @@ class Sum(NamedTuple):
     excess: Array
 
     @classmethod
-    def zeros(cls, shape: tuple[int, ...] = ()) -> "Sum":
+    def zeros(cls, shape: tuple[int, ...] = ()) -> Sum:
         return cls(jnp.zeros(shape, jnp.float32), jnp.zeros(shape, jnp.float32))
 
-    def add(self, amount: ArrayLike) -> "Sum":
+    def add(self, amount: ArrayLike) -> Sum:
         corrected = jnp.asarray(amount, jnp.float32) - self.excess
         total = self.total + corrected
         return Sum(total, (total - self.total) - corrected)
 
-    def cleared(self, where: Array) -> "Sum":
+    def cleared(self, where: Array) -> Sum:
         return Sum(jnp.where(where, 0, self.total), jnp.where(where, 0, self.excess))

@@ -1,7 +1,7 @@
 """Working over a leading axis of environments, and under a caller's `vmap` over runs."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,8 @@ from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.module import PyTree
 from jsarsa.core.pooling import devices, on_any_device, sum_over_devices
 
-T = TypeVar("T")
 
-
-def each(function: Callable[..., T], *batches: PyTree) -> T:
+def each[T](function: Callable[..., T], *batches: PyTree) -> T:
     """Map `function` over the leading axis of its arguments."""
     if len(jax.tree.leaves(batches)[0]) > 1:
         return jax.vmap(function)(*batches)
@@ -25,20 +23,20 @@ def each(function: Callable[..., T], *batches: PyTree) -> T:
     return add_axis(function(*drop_axis(batches)))
 
 
-def add_axis(tree: T) -> T:
+def add_axis[T](tree: T) -> T:
     return jax.tree.map(lambda leaf: jnp.expand_dims(leaf, 0), tree)
 
 
-def drop_axis(tree: T) -> T:
+def drop_axis[T](tree: T) -> T:
     return jax.tree.map(lambda leaf: leaf.reshape(leaf.shape[1:]), tree)
 
 
-def flattened(tree: T) -> T:
+def flattened[T](tree: T) -> T:
     """Make one axis of the first two."""
     return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), tree)
 
 
-def zeros(leading: tuple[int, ...], like: T) -> T:
+def zeros[T](leading: tuple[int, ...], like: T) -> T:
     return jax.tree.map(lambda leaf: jnp.zeros(leading + leaf.shape, leaf.dtype), like)
 
 
@@ -47,7 +45,7 @@ def along(vector: Array, array: Array) -> Array:
     return vector.reshape(vector.shape + (1,) * (jnp.ndim(array) - vector.ndim))
 
 
-def pushed(queues: T, newest: T) -> T:
+def pushed[T](queues: T, newest: T) -> T:
     """Drop the first of each row of `[rows, length]` arrays, and add `newest` at its end."""
 
     def push(queue: Array, new: Array) -> Array:
@@ -56,14 +54,14 @@ def pushed(queues: T, newest: T) -> T:
     return jax.tree.map(push, stored(queues), newest)
 
 
-def select(condition: Array | None, chosen: T, otherwise: T) -> T:
+def select[T](condition: Array | None, chosen: T, otherwise: T) -> T:
     """Choose between two pytrees along their leading axes. None counts as true, at no cost."""
     if condition is None:
         return chosen
     return jax.tree.map(lambda a, b: jnp.where(along(condition, a), a, b), chosen, otherwise)
 
 
-def zero_unless(condition: Array | None, tree: T) -> T:
+def zero_unless[T](condition: Array | None, tree: T) -> T:
     return tree if condition is None else select(condition, tree, zeros((), tree))
 
 
@@ -99,7 +97,7 @@ def or_true(condition: Array | None, like: Array) -> Array:
     return jnp.ones(like.shape, bool) if condition is None else condition
 
 
-def when(condition: Array, change: Callable[[T], T], state: T, *, rewrites: bool) -> T:
+def when[T](condition: Array, change: Callable[[T], T], state: T, *, rewrites: bool) -> T:
     """Apply `change` if `condition` holds in any run. It must leave the others as they are.
 
     `rewrites` tells that it makes whole new arrays, and does not just write to parts of them.
@@ -109,7 +107,7 @@ def when(condition: Array, change: Callable[[T], T], state: T, *, rewrites: bool
     )
 
 
-def repeat_when(
+def repeat_when[T](
     condition: Array, indices: range, change: Callable[[Any, T], T], state: T, *, rewrites: bool
 ) -> T:
     """As `when`, with `change(index, state)` for each of `indices` in turn."""
@@ -121,6 +119,6 @@ def backwards(body: Callable[..., Any], carry: Any, rows: PyTree) -> Any:
     return inner_scan(body, carry, rows, heavy=False, reverse=True)[1]
 
 
-def in_turns(change: Callable[[T, Any], T], state: T, rows: PyTree) -> T:
+def in_turns[T](change: Callable[[T, Any], T], state: T, rows: PyTree) -> T:
     """Apply `change(state, row)` for each row, from the first."""
     return inner_scan(lambda state, row: (change(state, row), None), state, rows)[0]

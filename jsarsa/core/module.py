@@ -3,14 +3,14 @@
 import dataclasses
 from abc import ABC
 from collections.abc import Iterable
-from typing import Any, ClassVar, Literal, Self, TypeAlias, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import jax
 
 from jsarsa.core.names import suggesting_keywords
 
-PyTree: TypeAlias = Any
-Number: TypeAlias = Any
+type PyTree = Any
+type Number = Any
 """A float as users give it, a traced scalar inside a program, or a schedule where allowed."""
 
 
@@ -96,7 +96,7 @@ def replaces(module: Any, base: type, *methods: str) -> bool:
 
 
 def _register(cls: type[Any]) -> None:
-    # Not `register_dataclass`: on jax 0.10.2 `jit` can confuse two classes registered with it.
+    # Not `register_dataclass`: `jit` has been seen to confuse two classes registered with it.
     everything = dataclasses.fields(cls)
     fixed = [field.name for field in everything if field.metadata.get("static")]
     traced = [field.name for field in everything if field.name not in fixed]

@@ -4,9 +4,7 @@ import difflib
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any
 
 _ALSO_CALLED = {
     "discount": "gamma γ discount_factor",
@@ -49,7 +47,7 @@ def matching(name: str, names: Iterable[str]) -> str | None:
     return next((known for known in names if known.lower().rstrip("_") == wanted), None)
 
 
-def suggesting_keywords(function: F, elsewhere: Iterable[str] = ()) -> F:
+def suggesting_keywords[F: Callable[..., Any]](function: F, elsewhere: Iterable[str] = ()) -> F:
     """Make `function` answer an unknown keyword with its own, or one from `elsewhere`."""
     known = [name for name in inspect.signature(function).parameters if name != "self"]
     owner = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]

@@ -6,13 +6,10 @@ Outside `pooling_over`, every function here returns its argument.
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-
-T = TypeVar("T")
 
 _axis: ContextVar[Hashable | None] = ContextVar("axis", default=None)
 
@@ -31,7 +28,7 @@ def devices() -> int:
     return 1 if (axis := _axis.get()) is None else jax.lax.axis_size(axis)
 
 
-def sum_over_devices(tree: T) -> T:
+def sum_over_devices[T](tree: T) -> T:
     return tree if (axis := _axis.get()) is None else jax.lax.psum(tree, axis)
 
 
@@ -39,14 +36,14 @@ def on_any_device(condition: Array) -> Array:
     return condition if devices() == 1 else sum_over_devices(condition.astype(jnp.int32)) > 0
 
 
-def all_rows(tree: T, along: int = 0) -> T:
+def all_rows[T](tree: T, along: int = 0) -> T:
     """Join every device's rows."""
     if (axis := _axis.get()) is None:
         return tree
     return jax.lax.all_gather(tree, axis, axis=along, tiled=True)
 
 
-def own_rows(tree: T) -> T:
+def own_rows[T](tree: T) -> T:
     """Undo `all_rows`."""
     if (axis := _axis.get()) is None:
         return tree

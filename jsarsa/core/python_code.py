@@ -58,6 +58,8 @@ def as_text(value: Any) -> str | None:
     """Return data as text, or None if it holds anything but numbers and strings."""
     if value is None or isinstance(value, str | bytes | int | float | np.generic):
         return repr(value.item() if isinstance(value, np.generic) else value)
+    if isinstance(value, slice):  # One like [1:3] is among a function's constants.
+        return as_text([value.start, value.stop, value.step])
     if isinstance(value, np.ndarray):
         return as_text(value.tolist())
     if isinstance(value, dict | list | tuple | set | frozenset):

@@ -72,10 +72,10 @@ class Stream(NamedTuple):
     high: Array
 
     @classmethod
-    def start(cls, key: Words) -> "Stream":
+    def start(cls, key: Words) -> Stream:
         return cls(key, jnp.zeros_like(key[0]), jnp.zeros_like(key[0]))
 
-    def advance(self, steps: Any) -> "Stream":
+    def advance(self, steps: Any) -> Stream:
         low = self.low + jnp.asarray(steps).astype(jnp.uint32)
         return Stream(self.key, low, self.high + (low < self.low).astype(jnp.uint32))
 

@@ -1,7 +1,7 @@
 """Numbers that change as a run goes on."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,6 @@ from jsarsa.core.checks import check_number
 from jsarsa.core.fields import Varying, choice, number
 from jsarsa.core.module import Number
 from jsarsa.core.types import Transition
-
-T = TypeVar("T")
 
 UNBUDGETED = 2 / 3
 """The share that counts as used where no budget is known. A `Network`'s step is 0.001 there."""
@@ -130,7 +128,7 @@ def ticked(clock: Clock | None, batch: Transition) -> Clock | None:
     return Clock(*select(some(batch.valid), later, clock[:2]), clock.span)
 
 
-def with_budget(state: T, steps: Any, episodes: Any) -> T:
+def with_budget[T](state: T, steps: Any, episodes: Any) -> T:
     """Start a budget now, on each clock in `state`. If both counts are 0, the old one goes on."""
 
     def begun(clock: Any) -> Any:
@@ -162,7 +160,7 @@ def clock_for(config: Any) -> Clock | None:
     return Clock(Sum.zeros(), Sum.zeros(), span) if _schedules(config) else None
 
 
-def at_time(config: T, clock: Clock | None) -> T:
+def at_time[T](config: T, clock: Clock | None) -> T:
     """Return `config` with every schedule read, so that its parts see float32 numbers only."""
 
     def current(node: Any) -> Any:

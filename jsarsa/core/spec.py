@@ -203,7 +203,7 @@ class Spec:
         """Return whether one observation's integers are in range, and its reals are not NaN."""
         if observations_are_trusted():
             return True
-        tests = list(map(in_range, self.indices(obs), self.index_sizes))
+        tests = list(map(in_range, self.indices(obs), self.index_sizes, strict=True))
         for leaf in jax.tree.leaves(obs):
             if jnp.issubdtype(leaf.dtype, jnp.floating):
                 tests.extend(
@@ -220,7 +220,7 @@ class Spec:
         if len(digits) == 1:
             return digits[0]
         sizes: Any = self._digit_sizes
-        inside = reduce(jnp.logical_and, map(in_range, digits, sizes))
+        inside = reduce(jnp.logical_and, map(in_range, digits, sizes, strict=True))
         index = jnp.ravel_multi_index(digits, sizes, mode="clip")
         return jnp.where(inside, index, -1).astype(jnp.int32)
 
@@ -246,7 +246,7 @@ class Spec:
                 for index, n in zip(value.ravel(), space.sizes, strict=True)
             ]
 
-        parts = map(encode, self.spaces, jax.tree.leaves(obs))
+        parts = map(encode, self.spaces, jax.tree.leaves(obs), strict=True)
         return jnp.concatenate([vector for vectors in parts for vector in vectors])
 
 

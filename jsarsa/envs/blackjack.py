@@ -23,10 +23,10 @@ class Hand(NamedTuple):
     cards: Array
 
     @classmethod
-    def of(cls, card: Array) -> "Hand":
+    def of(cls, card: Array) -> Hand:
         return cls(card, card == 1, jnp.int32(1))
 
-    def add(self, card: Array) -> "Hand":
+    def add(self, card: Array) -> Hand:
         return Hand(self.points + card, self.has_ace | (card == 1), self.cards + 1)
 
     @property

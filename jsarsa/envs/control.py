@@ -82,7 +82,7 @@ class MountainCar(Task):
     _LEFT_EDGE, _GOAL, _TOP_SPEED = -1.2, 0.5, 0.07
 
     @classmethod
-    def textbook(cls) -> "MountainCar":
+    def textbook(cls) -> MountainCar:
         """Return the task with no time limit and a track that ends at the goal."""
         return cls(right_edge=0.5, time_limit=None)
 

@@ -95,7 +95,7 @@ class FiniteMDP(Finite):
     @classmethod
     def from_dense(
         cls, transitions: Any, rewards: Any, terminal: Sequence[int] = (), **options: Any
-    ) -> "FiniteMDP":
+    ) -> FiniteMDP:
         """Build from `[states, actions, states]` probabilities.
 
         `rewards` has that shape too, or is `[states, actions]`. Entering one of the `terminal`
@@ -119,7 +119,7 @@ class FiniteMDP(Finite):
         return cls(next_state, probability, reward, ends[next_state], **options)
 
     @classmethod
-    def from_lists(cls, outcomes: Sequence[Any] | Mapping[int, Any], **options: Any) -> "FiniteMDP":
+    def from_lists(cls, outcomes: Sequence[Any] | Mapping[int, Any], **options: Any) -> FiniteMDP:
         """Build from `outcomes[state][action]`, laid out like Gymnasium's `P`.
 
         Each is a list of `(probability, next_state, reward, terminated)`. `options` are `start`,

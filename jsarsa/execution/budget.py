@@ -41,7 +41,7 @@ class Plan(NamedTuple):
         return int(self.batches.sum(dtype=np.int64))
 
     @classmethod
-    def empty(cls) -> "Plan":
+    def empty(cls) -> Plan:
         kinds = np.int32, np.int32, np.int32, bool
         return cls(np.int32(0), *(np.zeros(PIECES_PER_CALL, kind) for kind in kinds))
 
@@ -56,7 +56,7 @@ class Budget:
     debugging_nans: bool = dataclasses.field(default_factory=lambda: jax.debug_nans.value)
 
     @classmethod
-    def of_steps(cls, steps: Any, num_envs: int, window: Any = None) -> "Budget":
+    def of_steps(cls, steps: Any, num_envs: int, window: Any = None) -> Budget:
         batches = -(-check_count("steps", steps, high=2**55) // num_envs)
         if window is None:
             points = min(DEFAULT_POINTS, batches)
@@ -66,7 +66,7 @@ class Budget:
         return cls(num_envs, np.minimum(np.arange(1, points + 1) * size, batches), None)
 
     @classmethod
-    def of_episodes(cls, episodes: Any, num_envs: int, max_steps: Any) -> "Budget":
+    def of_episodes(cls, episodes: Any, num_envs: int, max_steps: Any) -> Budget:
         episodes = check_count("episodes", episodes, high=MAX_POINTS)
         cap = -(-check_count("max_steps", max_steps, high=2**62) // num_envs)
         return cls(num_envs, np.array([cap]), episodes)

@@ -60,7 +60,7 @@ class Checkpoint:
                 "progress"
             ]
             return self._read(self.path) if progress["finished"] else None
-        except (FileNotFoundError, archive.DamagedFile):
+        except FileNotFoundError, archive.DamagedFile:
             return None
 
     @contextmanager

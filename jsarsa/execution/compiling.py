@@ -39,7 +39,7 @@ class Outline(NamedTuple):
     trace: Any
 
     @classmethod
-    def of(cls, loops: StackedLoops, recorder: Recorder, key: jax.Array) -> "Outline":
+    def of(cls, loops: StackedLoops, recorder: Recorder, key: jax.Array) -> Outline:
         with jax.disable_jit(False):
             traced = start_run.trace(loops, recorder, key, np.int32(0), np.uint32(0), None)
         return cls(traced.out_info, traced.jaxpr)

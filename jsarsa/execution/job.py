@@ -134,7 +134,7 @@ class Job:
             self.loops[0], self.stacked, self.recorder, self.key, self.outline, placement
         )
 
-    def with_runs(self, runs: int) -> "Job":
+    def with_runs(self, runs: int) -> Job:
         """Return the job with so many runs of its first setting, if they fit in memory."""
         check_runs_fit(runs, self.shapes)
         setting, seed = np.zeros(runs, np.int32), np.arange(runs, dtype=np.int64)

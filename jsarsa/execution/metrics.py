@@ -80,7 +80,7 @@ def traced_metrics(metrics: Metrics, loops: StackedLoops, like: LoopState) -> tu
             shape = jax.eval_shape(value, *arguments).shape
         return Metric(name, shape, trace_digest(value, *arguments), function)
 
-    return tuple(map(traced, metrics, metrics.values()))
+    return tuple(map(traced, metrics, metrics.values(), strict=True))
 
 
 def logged_numbers(

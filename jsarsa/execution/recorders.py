@@ -121,7 +121,7 @@ class WindowRecorder(Recorder):
             jnp.where(step.ended, x, 0) for x in (step.returns, step.lengths, jnp.float32(1))
         )
         news = (*finished, step.reward, times(step.td_error, step.td_error), step.value)
-        return WindowTally(*map(jnp.add, tally, news))
+        return WindowTally(*map(jnp.add, tally, news, strict=True))
 
     def end(
         self, log: WindowLog, tally: WindowTally, transitions: Array, complete: Array

@@ -23,7 +23,7 @@ class Shares(NamedTuple):
     structure: Any
 
     @classmethod
-    def of(cls, loop: Loop, whole: LoopState, share: LoopState) -> "Shares":
+    def of(cls, loop: Loop, whole: LoopState, share: LoopState) -> Shares:
         """Compare a state's shapes with those of a loop over one device's environments."""
         if not averages_steps(loop.agent):
             share = share._replace(agent=whole.agent)
@@ -33,7 +33,9 @@ class Shares(NamedTuple):
 
         leaves, structure = jax.tree.flatten(share)
         return cls(
-            len(share.stream.low), tuple(map(axis, jax.tree.leaves(whole), leaves)), structure
+            len(share.stream.low),
+            tuple(map(axis, jax.tree.leaves(whole), leaves, strict=True)),
+            structure,
         )
 
     def partitions(self, like: Any) -> Any:

@@ -30,7 +30,7 @@ class Cells(NamedTuple):
     states: np.ndarray | None
 
     @classmethod
-    def of(cls, spec: Spec, steps: Transition) -> "Cells":
+    def of(cls, spec: Spec, steps: Transition) -> Cells:
         later = jax.tree.map(np.copy, steps.next_obs) if steps.terminated.any() else steps.next_obs
         for ours, own in zip(*map(jax.tree.leaves, (later, steps.obs)), strict=True):
             ours[steps.terminated] = own[steps.terminated]  # A terminal one may be anything.

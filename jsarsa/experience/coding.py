@@ -60,7 +60,7 @@ def inferred_obs(numbers: Sequence[Sequence[np.ndarray]], labels: Sequence[Label
             return Discrete((box.bounds[1] + 1).reshape(box.shape))
         return box
 
-    spaces = list(map(space, numbers, labels))
+    spaces = list(map(space, numbers, labels, strict=True))
     if len(spaces) == 1:
         return spaces[0]
     if any(one.shape for one in spaces) or len(set(map(type, spaces))) > 1:

@@ -54,7 +54,7 @@ class Experience:
         probability: str | None = None,
         mask: Any = None,
         next_mask: Any = None,
-    ) -> "Experience":
+    ) -> Experience:
         """Read a DataFrame or a dict of arrays, with a row for each step, in their order.
 
         Each keyword names a column, in any letter case. An optional one is used if a column

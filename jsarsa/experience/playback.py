@@ -52,7 +52,7 @@ class Playback(Environment):
     columns: tuple[str, ...] = static()
 
     @classmethod
-    def of(cls, spec: Spec, steps: Transition, order: np.ndarray, starts: Any) -> "Playback":
+    def of(cls, spec: Spec, steps: Transition, order: np.ndarray, starts: Any) -> Playback:
         """Put the rows of `steps` on a tape in some `order`."""
         columns = tuple(name for name, x in steps._asdict().items() if x is not None)
         like = _row_like(spec, columns)

@@ -20,7 +20,7 @@ def read_policy(data: Any, spec: Spec, names: Names, steps: Transition) -> np.nd
     check_size("the policy's table", spec.num_states * spec.num_actions)
     sheet = Sheet(data)
     columns, action = sheet.columns("obs", names.obs), sheet.column("action", names.action)
-    numbers = list(map(coding.as_numbers, columns, names.obs_labels))
+    numbers = list(map(coding.as_numbers, columns, names.obs_labels, strict=True))
     flat, (low, high) = np.column_stack(numbers), np.hstack([x.bounds for x in spec.spaces])
     inside = np.ones(len(flat), bool)
     if flat.shape[1] == len(low):  # Else `as_obs` says what is wrong.

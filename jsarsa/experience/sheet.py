@@ -19,7 +19,7 @@ class Column(NamedTuple):
     values: Any
     rows: Any
 
-    def only(self, rows: np.ndarray) -> "Column":
+    def only(self, rows: np.ndarray) -> Column:
         return self if rows.all() else Column(self.name, self.values[rows], self.rows[rows])
 
     def refuse(self, wrong: Any, problem: str) -> None:

@@ -12,20 +12,18 @@ from functools import partial
 from queue import SimpleQueue
 from threading import get_ident
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from jsarsa._xla.backend import local_cpu
 
-T = TypeVar("T")
-
 UNCONNECTED = 0
 """The ticket of a loop that is wanted only for its shapes. Its calls get no answer."""
 
 _tickets = itertools.count(UNCONNECTED + 1)
-_lines: dict[int, "Line"] = {}
+_lines: dict[int, Line] = {}
 
 
 class Copies(ABC):
@@ -77,7 +75,7 @@ class Line:
         finally:
             self.attended, self.thread, self.requests = False, None, None
 
-    def in_this_thread(self, call: Callable[[], T], helper: Executor, *, apart: bool) -> T:
+    def in_this_thread[T](self, call: Callable[[], T], helper: Executor, *, apart: bool) -> T:
         """Return `call()`, whose environments step in this thread.
 
         Where XLA may call from other threads, `call` runs `apart`, in `helper`, and hands each
@@ -86,7 +84,7 @@ class Line:
         self.thread = get_ident()
         return self._serve(call, helper) if apart or self.hands_over else call()
 
-    def _serve(self, call: Callable[[], T], helper: Executor) -> T:
+    def _serve[T](self, call: Callable[[], T], helper: Executor) -> T:
         requests = self.requests = SimpleQueue()
         self.replies: SimpleQueue[None] = SimpleQueue()
         done = helper.submit(call)

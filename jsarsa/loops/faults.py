@@ -28,7 +28,7 @@ class Fault(NamedTuple):
     kind: Array
     value: Array
 
-    def then(self, later: "Fault", where: Array | None = None) -> "Fault":
+    def then(self, later: Fault, where: Array | None = None) -> Fault:
         """Keep the earlier fault, unless it is only an infinity, which some agents can clip."""
         open_ = (self.kind == 0) | ((self.kind == INFINITE) & (later.kind != 0))
         return select(open_ if where is None else open_ & where, later, self)

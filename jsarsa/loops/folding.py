@@ -1,7 +1,7 @@
 """Running a loop for a traced number of steps, in memory that does not grow with them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,8 @@ from jsarsa.host.link import Link
 from jsarsa.loops.logs import StepLog
 from jsarsa.loops.loop import Draws, Loop, LoopState, take_step
 
-T = TypeVar("T")
 
-
-def fold(
+def fold[T](
     loop: Loop,
     state: LoopState,
     tally: T,

@@ -21,20 +21,20 @@ class Foresight(NamedTuple):
     stale: Array
 
     @classmethod
-    def start(cls, agent: Agent[Any], state: Any, first: Situation) -> "Foresight | None":
+    def start(cls, agent: Agent[Any], state: Any, first: Situation) -> Foresight | None:
         if not keeps_values(agent):
             return None
         shapes = jax.eval_shape(lambda: first.valued(agent, state).values)
         return cls(zeros((), shapes), jnp.ones(len(shapes[0]), bool))
 
     @classmethod
-    def after(cls, agent: Agent[Any], state: Any, move: Move, valid: Array | None) -> "Foresight":
+    def after(cls, agent: Agent[Any], state: Any, move: Move, valid: Array | None) -> Foresight:
         # A truncated step had to value its last observation, and not the next episode's first.
         truncated = both(move.outcome.truncated & ~move.outcome.terminated, valid)
         values = select(valid, move.there.values, move.here.values)
         return cls(values, truncated | values_moved(agent, state))
 
-    def forgotten(self) -> "Foresight":
+    def forgotten(self) -> Foresight:
         return self._replace(stale=jnp.ones_like(self.stale))
 
     def of(self, agent: Agent[Any], state: Any, here: Situation) -> Situation:

@@ -40,7 +40,7 @@ class Situation(NamedTuple):
         obs = self.obs if self.context is None else self.context
         return obs if self.values is None else Valued(obs, self.values)
 
-    def valued(self, agent: Agent[Any], state: Any) -> "Situation":
+    def valued(self, agent: Agent[Any], state: Any) -> Situation:
         if not takes_values(agent):
             return self
         given = self._replace(values=None).given
@@ -80,9 +80,7 @@ class Episode(NamedTuple):
     probability: Array | None
 
     @classmethod
-    def start(
-        cls, agent: Agent[Any], first: Situation, size: int, fault: Fault | None
-    ) -> "Episode":
+    def start(cls, agent: Agent[Any], first: Situation, size: int, fault: Fault | None) -> Episode:
         zero = Sum.zeros((size,))
         episode = cls(first.obs, first.mask, None, None, zero, zero, fault, first.context, None)
         if not agent.uses_next_action:
@@ -95,7 +93,7 @@ class Episode(NamedTuple):
     def situation(self) -> Situation:
         return Situation(self.obs, self.mask, self.context)
 
-    def at(self, situation: Situation) -> "Episode":
+    def at(self, situation: Situation) -> Episode:
         return self._replace(obs=situation.obs, mask=situation.mask, context=situation.context)
 
 

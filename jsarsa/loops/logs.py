@@ -39,7 +39,7 @@ class StepLog(NamedTuple):
     next_obs: PyTree
     terminated: Array | None
 
-    def without_observations(self) -> "StepLog":
+    def without_observations(self) -> StepLog:
         """Return the log with None in its last three fields."""
         return self._replace(obs=None, next_obs=None, terminated=None)
 

@@ -49,7 +49,7 @@ class Draws(NamedTuple):
     reset: Words
 
     @classmethod
-    def ahead(cls, stream: Stream, steps: int) -> "Draws":
+    def ahead(cls, stream: Stream, steps: int) -> Draws:
         return cls(*(stream.ahead(role, steps) for role in range(len(cls._fields))))
 
 
@@ -114,7 +114,7 @@ class Loop(Module):
         check_key(key)
         budget = _checked_budget(self.agent, steps, episodes, new=agent_state is None)
         words = jax.random.bits(key, (2 + 6 * self.num_envs,), jnp.uint32)
-        stream, resets, actions = (tuple(pair) for pair in words[2:].reshape(3, 2, -1))
+        stream, resets, actions = ((a, b) for a, b in words[2:].reshape(3, 2, -1))
         if agent_state is None:
             agent_key = as_key(words[:2], drawn=False)
             agent_state = self.agent.init(agent_key, self.env.spec, self.num_envs)

@@ -31,7 +31,7 @@ class Code(NamedTuple):
     made_with: dict[str, str]
     answers: list[list[float]]
 
-    def matches(self, other: "Code") -> bool:
+    def matches(self, other: Code) -> bool:
         shared = self.made_with.keys() & other.made_with.keys()
         same_digest, same_answers = self.digest == other.digest, samples.agree(self[2], other[2])
         if all(self.made_with[name] == other.made_with[name] for name in shared):

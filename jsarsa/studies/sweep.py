@@ -44,7 +44,7 @@ def sweep(
     checkpoint_seconds: float = 60.0,
     device: Device = None,
     progress: bool = True,
-) -> "xarray.Dataset":
+) -> xarray.Dataset:
     """Train `runs` agents at each setting. Run i has the same random stream in all of them.
 
     Settings that differ only in numbers share one compile. The other arguments are `train`'s.

@@ -59,7 +59,7 @@ class SweepPlan:
         folder: Folder | None,
         metrics: Metrics | None = None,
         device: Device = None,
-    ) -> "SweepPlan":
+    ) -> SweepPlan:
         """`lengths` is `steps`, `episodes`, `window` and `max_steps`."""
         runs = check_count("runs", runs)
         points, axes, coordinates = labelled_points(settings)
@@ -93,7 +93,7 @@ class SweepPlan:
                     parts.append((job, np.array(indices)[job.setting] * runs + job.seed))
         return cls(parts, axes | {"run": runs}, coordinates)
 
-    def gathered(self, work: Callable[[int, Job], dict[str, np.ndarray]]) -> "xarray.Dataset":
+    def gathered(self, work: Callable[[int, Job], dict[str, np.ndarray]]) -> xarray.Dataset:
         """Join the columns that `work(index, job)` gives for each part."""
         columns, total = {}, int(np.prod(list(self.axes.values())))
         for index, (job, rows) in enumerate(self.parts):

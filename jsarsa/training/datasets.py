@@ -17,7 +17,7 @@ def dataset(
     coordinates: dict[str, Any],
     budget: Budget,
     steps: np.ndarray | None,
-) -> "xarray.Dataset":
+) -> xarray.Dataset:
     """Arrange `columns`, whose rows are all the runs of all settings, along `axes`.
 
     `steps` holds the end of each window, or is None where there are episodes.

@@ -74,7 +74,7 @@ class Estimate:
         """Its upper end."""
         return self.value + self.margin
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         if self._source != check_type("what is subtracted", other, Estimate)._source:
             raise ValueError("estimates are compared on the same log, with one key and resamples")
         unseen, slack = max(self.unseen, other.unseen), self.slack + other.slack

@@ -13,7 +13,6 @@ from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count
 from jsarsa.core.names import suggestion
 from jsarsa.core.settings import walk
-from jsarsa.training.offline import Logged
 from jsarsa.core.spec import Spec, check_size
 from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.execution.measuring import PREFIX
@@ -23,6 +22,7 @@ from jsarsa.execution.snapshot import Snapshot
 from jsarsa.training.datasets import dataset
 from jsarsa.training.evaluation import evaluate_runs, warn_of_cuts
 from jsarsa.training.exported import as_function
+from jsarsa.training.offline import Logged
 
 if TYPE_CHECKING:
     import xarray
@@ -113,7 +113,7 @@ class Result:
         run = check_count("run", run, -len(self.cut), len(self.cut) - 1)
         return jax.device_put(jax.tree.map(lambda x: x[run], self._snapshot.agents), self._device)
 
-    def dataset(self) -> "xarray.Dataset":
+    def dataset(self) -> xarray.Dataset:
         """Return the curves as `sweep` would, for `jsarsa.analysis`."""
         columns = self._curves | {"diverged": self.diverged, "cut": self.cut}
         data = dataset(columns, {"run": len(self.cut)}, {}, self._snapshot.job.budget, self.steps)

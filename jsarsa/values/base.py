@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -24,9 +24,6 @@ class HasWeights(Protocol):
     def weights(self) -> PyTree: ...
 
     def _replace(self, *, weights: PyTree) -> Self: ...
-
-
-State = TypeVar("State", bound=HasWeights)
 
 
 class Aim(NamedTuple):
@@ -59,7 +56,7 @@ def kept_in_state(maker: Module, weights: PyTree) -> Module | None:
     return jax.tree.map(jnp.asarray, maker) if own <= max(usual, 2**14) else None
 
 
-class Q(Module, Generic[State]):
+class Q[State: HasWeights](Module):
     """An action-value function.
 
     A new kind defines `init`, `values` and `apply`, and keeps its state in a named tuple with
@@ -180,7 +177,7 @@ class Q(Module, Generic[State]):
         return self.apply(state, pull_back(share_of_mean(aim.errors(values), valid)), some(valid))
 
 
-def learn_returns(
+def learn_returns[State: HasWeights](
     q: Q[State], state: State, obs: PyTree, action: Array, returns: Array, valid: Array | None
 ) -> State:
     """Move a batch of pairs towards `returns`, from their values under the current weights."""
@@ -191,7 +188,7 @@ def learn_returns(
     return q.learn(state, obs, action, fence(returns - values), valid)  # Read, and then write.
 
 
-def linearized(
+def linearized[State: HasWeights](
     q: Q[State], state: State, obs: PyTree, action: Array | None, valid: Array | None
 ) -> tuple[Array, Callable[[Array], PyTree], State]:
     """Return a batch's values, the function from errors to Σ error ∇q, and `predict`'s state."""
@@ -205,7 +202,7 @@ def linearized(
     return values, lambda error: sum_over_devices(pull_back(error)[0]), later
 
 
-def blank_input(q: Q[State], state: State, spec: Spec) -> PyTree:
+def blank_input[State: HasWeights](q: Q[State], state: State, spec: Spec) -> PyTree:
     """Return an example of what a `Step` holds as `obs`."""
     obs, no = spec.example(), jnp.bool(False)
     transition = Transition(obs, jnp.int32(0), jnp.float32(0), obs, None, no, no)

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     weights: Array
     traces: Array
 
-    def moved(self, by: Units) -> "Rows":
+    def moved(self, by: Units) -> Rows:
         weights = self.weights + _payment(self.traces, by.paid)
         return Rows(weights, times(self.traces, by.left[..., None]))
 
@@ -77,7 +77,7 @@ class Ledger(NamedTuple):
         return Entries(features, (written, stamp), written.moved(self.page.since(stamp)))
 
     @jax.named_scope("settle")
-    def settled(self, weights: Array, due: Array | None = None) -> tuple[Array, "Ledger"]:
+    def settled(self, weights: Array, due: Array | None = None) -> tuple[Array, Ledger]:
         """Bring every feature up to date and open a new page, unless `due` is false."""
         new, actions = Page.start(*self.page.blocks.left.shape), len(weights) // len(self.stamp)
         paid, left = select(due, self.page.since_each(), new.steps).at(self.stamp)
@@ -87,7 +87,7 @@ class Ledger(NamedTuple):
         stamp, page = select(due, (jnp.zeros_like(self.stamp), new), self[1:])
         return weights, Ledger(trace, in_turn(trace, stamp), page)
 
-    def emptied(self) -> "Ledger":
+    def emptied(self) -> Ledger:
         page = Page.start(*self.page.blocks.left.shape)
         return Ledger(jnp.zeros_like(self.trace), jnp.zeros_like(self.stamp), page)
 
@@ -99,7 +99,7 @@ class Ledger(NamedTuple):
         valid: Array | None,
         *,
         distinct: bool,
-    ) -> tuple[Array, "Ledger"]:
+    ) -> tuple[Array, Ledger]:
         """Take a step, unless `valid` is false. It is faster if the features are `distinct`."""
         features, change = entries.features, stored(Units(effect.gain[None], effect.decay[None]))
         now = jnp.broadcast_to(self.page.now + 1, features.shape)

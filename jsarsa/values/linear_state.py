@@ -51,7 +51,7 @@ class LinearState(NamedTuple):
         found = self.ledger.entries(finest(self), features).current.weights
         return found if self.remainder is None else take(self.weights, features, width) + found
 
-    def settled(self) -> "LinearState":
+    def settled(self) -> LinearState:
         """Return the state with all that its ledger owes paid, and no trace left in it."""
         if self.ledger is None:
             return self

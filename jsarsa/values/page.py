@@ -27,18 +27,18 @@ class Units(NamedTuple):
     left: Array
 
     @classmethod
-    def new(cls, count: int, num_envs: int) -> "Units":
+    def new(cls, count: int, num_envs: int) -> Units:
         shape = (count, num_envs)
         return cls(jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32))
 
-    def then(self, later: "Units") -> "Units":
+    def then(self, later: Units) -> Units:
         """Return the effect of one stretch of steps followed by another."""
         return Units(self.paid + times(self.left, later.paid), self.left * later.left)
 
-    def at(self, index: Array) -> "Units":
+    def at(self, index: Array) -> Units:
         return Units(*(stored(take(part.ravel(), index, part.shape[1])) for part in self))
 
-    def renewed(self, index: Array) -> "Units":
+    def renewed(self, index: Array) -> Units:
         new = (jnp.arange(len(self.left), dtype=jnp.int32) == index)[:, None]
         return Units(jnp.where(new, 0, self.paid), jnp.where(new, 1, self.left))
 
@@ -59,7 +59,7 @@ class Page(NamedTuple):
     now: Array
 
     @classmethod
-    def start(cls, blocks: int, num_envs: int) -> "Page":
+    def start(cls, blocks: int, num_envs: int) -> Page:
         steps, latest = Units.new(blocks * BLOCK, num_envs), Units.new(BLOCK, num_envs)
         return cls(steps, latest, Units.new(blocks, num_envs), jnp.int32(0))
 
@@ -73,7 +73,7 @@ class Page(NamedTuple):
     def since_each(self) -> Units:
         return self.steps.then(Units(*(jnp.repeat(part, BLOCK, axis=0) for part in self.blocks)))
 
-    def advance(self, change: Units, valid: Array | None) -> "Page":
+    def advance(self, change: Units, valid: Array | None) -> Page:
         """Take a step whose effect on one unit is `change`."""
         now = self.now + 1
         latest = self.latest.then(change).renewed(now & (BLOCK - 1))

@@ -35,7 +35,7 @@ def test_no_first_step_size_is_too_large_from_any_number_of_environments():
 
 
 @pytest.mark.parametrize(
-    "q", [jsarsa.Network(), jsarsa.Table(jsarsa.VisitCount()), jsarsa.Table(0.0)], ids=str
+    "q", [jsarsa.Network(), jsarsa.Table(jsarsa.VisitCount()), jsarsa.Table(0.0)]
 )
 def test_what_has_no_step_size_to_start_from_is_refused(q):
     with pytest.raises(ValueError, match="Swift"):

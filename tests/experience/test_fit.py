@@ -78,7 +78,9 @@ def test_both_policies_values_agree_with_the_solver(lake):
 def test_greedy_improves_on_the_log(lake):
     env, log, logging, _ = lake
     q = jsarsa.fit(jsarsa.default_agent(log, target=jsarsa.Greedy()), log, KEY).q_values()[0]
-    found, logged = (jsarsa.expected_return(env, 0.99, policy=x) for x in (exploring(q, 0), logging))
+    found, logged = (
+        jsarsa.expected_return(env, 0.99, policy=x) for x in (exploring(q, 0), logging)
+    )
     assert found > 3 * logged
 
 

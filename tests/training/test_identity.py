@@ -70,7 +70,7 @@ def variants(call):
         for other in neighbors(value):
             try:
                 yield path, changed(call, {path: other})
-            except (ValueError, TypeError):  # There is no such job.
+            except ValueError, TypeError:  # There is no such job.
                 continue
 
 
@@ -220,6 +220,10 @@ TILES, REWARD = jsarsa.Linear(jsarsa.TileCoding(), 0.1), gymnasium.wrappers.Tran
         ],
         [on_host(Counted()), on_host(Counted(1))],
         [on_host(lambda x=x: REWARD(Counted(), lambda r: r * x)) for x in (1, 2)],
+        [
+            on_host(lambda: REWARD(Counted(), lambda r: sum([r, r, r][:1]))),
+            on_host(lambda: REWARD(Counted(), lambda r: sum([r, r, r][:2]))),
+        ],
     ],
 )
 def test_host_environments_are_told_apart(tmp_path, calls):

@@ -1,7 +1,7 @@
 """The protocol of a credit rule, and the simplest one."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 from jax import Array
 
@@ -9,9 +9,7 @@ from jsarsa.agents.td import Step
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition
-from jsarsa.values.base import Q, State
-
-Memory = TypeVar("Memory")
+from jsarsa.values.base import HasWeights, Q
 
 
 class Revalue(Protocol):
@@ -20,7 +18,7 @@ class Revalue(Protocol):
     ) -> Step: ...
 
 
-class Credit(Module, Generic[Memory]):
+class Credit[Memory](Module):
     """Turns steps into changes of a `Q`, keeping what it needs in a memory of its own.
 
     A new rule defines `update`, and `init` if it keeps a memory.
@@ -42,7 +40,7 @@ class Credit(Module, Generic[Memory]):
     """Whether each step goes over all the weights of a sparse q too."""
 
     @abstractmethod
-    def update(
+    def update[State: HasWeights](
         self, q: Q[State], q_state: State, memory: Memory, step: Step
     ) -> tuple[State, Memory]:
         """Return the new state of `q` and the new memory. `step` has an axis of environments."""
@@ -50,11 +48,15 @@ class Credit(Module, Generic[Memory]):
     def check(self, q: Q[Any]) -> None:
         """Raise ValueError, with the reason, if this rule has no meaning on `q`."""
 
-    def prepare(self, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> State:
+    def prepare[State: HasWeights](
+        self, q: Q[State], q_state: State, spec: Spec, num_envs: int
+    ) -> State:
         """Return a new state of `q`, stored as suits this rule."""
         return q_state
 
-    def init(self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> Memory:
+    def init[State: HasWeights](
+        self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int
+    ) -> Memory:
         """Return the memory at the start of an episode."""
         return None  # type: ignore[return-value]
 
@@ -62,7 +64,7 @@ class Credit(Module, Generic[Memory]):
         """Return the memory when the episodes under way are dropped: by default a `new` one."""
         return new
 
-    def revisit(
+    def revisit[State: HasWeights](
         self, q: Q[State], q_state: State, memory: Memory, step: Step, revalue: Revalue
     ) -> tuple[State, Memory]:
         """Learn again from stored transitions. It is called after each `update`.
@@ -73,21 +75,23 @@ class Credit(Module, Generic[Memory]):
         """
         return q_state, memory
 
-    def values(self, q: Q[State], q_state: State, memory: Memory, obs: PyTree) -> Array:
+    def values[State: HasWeights](
+        self, q: Q[State], q_state: State, memory: Memory, obs: PyTree
+    ) -> Array:
         """Return one state's values. A rule that holds changes back in `memory` counts them in."""
         return q.values(q_state, obs)
 
-    def value(
+    def value[State: HasWeights](
         self, q: Q[State], q_state: State, memory: Memory, obs: PyTree, action: Array
     ) -> Array:
         """Return one of those values."""
         return q.value(q_state, obs, action)
 
-    def settle(self, q: Q[State], q_state: State, memory: Memory) -> State:
+    def settle[State: HasWeights](self, q: Q[State], q_state: State, memory: Memory) -> State:
         """Return the state of `q` with every change that was held back."""
         return q_state
 
-    def finish(self, q: Q[State], q_state: State, memory: Memory) -> State:
+    def finish[State: HasWeights](self, q: Q[State], q_state: State, memory: Memory) -> State:
         """Return the settled state of `q`, having learned from the steps that wait in `memory`."""
         return self.settle(q, q_state, memory)
 
@@ -95,5 +99,7 @@ class Credit(Module, Generic[Memory]):
 class OneStep(Credit[None]):
     """Updates only the pair just left, by its one-step error: w += α δ ∇q(s, a). The default."""
 
-    def update(self, q: Q[State], q_state: State, memory: None, step: Step) -> tuple[State, None]:
+    def update[State: HasWeights](
+        self, q: Q[State], q_state: State, memory: None, step: Step
+    ) -> tuple[State, None]:
         return q.learn(q_state, step.obs, step.action, step.error, step.updates), None

@@ -14,7 +14,7 @@ from jsarsa.core.checks import check_count, check_number
 from jsarsa.core.fields import checked, count
 from jsarsa.core.random import as_key, key_words
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q, State, learn_returns
+from jsarsa.values.base import HasWeights, Q, learn_returns
 
 
 class ReplayMemory(NamedTuple):
@@ -63,7 +63,7 @@ class ExperienceReplay(Credit[ReplayMemory]):
                 "around the agent, or use LambdaReturn"
             )
 
-    def init(
+    def init[State: HasWeights](
         self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int
     ) -> ReplayMemory:
         if self.capacity < 3 * num_envs:
@@ -78,7 +78,7 @@ class ExperienceReplay(Credit[ReplayMemory]):
     def kept(self, memory: ReplayMemory, new: ReplayMemory) -> ReplayMemory:
         return memory
 
-    def update(
+    def update[State: HasWeights](
         self, q: Q[State], q_state: State, memory: ReplayMemory, step: Step
     ) -> tuple[State, ReplayMemory]:
         if q.sparse:
@@ -86,7 +86,7 @@ class ExperienceReplay(Credit[ReplayMemory]):
         transition: Any = step.transition
         return q_state, memory._replace(buffer=memory.buffer.extended(transition, step.updates))
 
-    def revisit(
+    def revisit[State: HasWeights](
         self, q: Q[State], q_state: State, memory: ReplayMemory, step: Step, revalue: Revalue
     ) -> tuple[State, ReplayMemory]:
         num_envs, moved = len(step.action), some(step.valid)
@@ -113,7 +113,9 @@ class ExperienceReplay(Credit[ReplayMemory]):
         words, waited = select(moved, later, (memory.key, memory.waited))
         return q_state, self._aged(memory._replace(key=words, waited=waited), q_state, step)
 
-    def _aged(self, memory: ReplayMemory, q_state: State, step: Step) -> ReplayMemory:
+    def _aged[State: HasWeights](
+        self, memory: ReplayMemory, q_state: State, step: Step
+    ) -> ReplayMemory:
         if memory.target is None:
             return memory
         age = memory.age + count_valid(step.action, step.valid)

@@ -17,7 +17,7 @@ from jsarsa.core.module import Number, PyTree
 from jsarsa.core.pooling import devices
 from jsarsa.core.random import key_words
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q, Sequences, State, blank_input, learn_returns
+from jsarsa.values.base import HasWeights, Q, Sequences, blank_input, learn_returns
 
 MINIBATCH = 32
 
@@ -75,7 +75,9 @@ class LambdaReturn(Credit[Rollout]):
         size = max(n for n in range(1, max(1, MINIBATCH // unit) + 1) if units % n == 0)
         return rollout, units // size, self.epochs or 2
 
-    def init(self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> Rollout:
+    def init[State: HasWeights](
+        self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int
+    ) -> Rollout:
         rollout, minibatches, _ = self.sizes(q, num_envs)
         if q.recurrent and num_envs % minibatches:
             raise ValueError(
@@ -92,7 +94,7 @@ class LambdaReturn(Credit[Rollout]):
         entry = Entry(obs, jnp.int32(0), real, real, real, real, real, no, no)
         return Rollout(zeros((rollout, num_envs), entry), jnp.int32(0), key_words(key))
 
-    def update(
+    def update[State: HasWeights](
         self, q: Q[State], q_state: State, memory: Rollout, step: Step
     ) -> tuple[State, Rollout]:
         entry = Entry(
@@ -109,10 +111,12 @@ class LambdaReturn(Credit[Rollout]):
         memory = memory.extended(entry, some(step.valid), step.value)
         return memory.fit_if_full(partial(self._fit, q, memory.entries), q_state, sparse=q.sparse)
 
-    def finish(self, q: Q[State], q_state: State, memory: Rollout) -> State:
+    def finish[State: HasWeights](self, q: Q[State], q_state: State, memory: Rollout) -> State:
         return memory.fit_so_far(partial(self._fit, q, memory.entries), q_state)
 
-    def _fit(self, q: Q[State], entries: Entry, q_state: State, used: Array, key: Array) -> State:
+    def _fit[State: HasWeights](
+        self, q: Q[State], entries: Entry, q_state: State, used: Array, key: Array
+    ) -> State:
         valid = entries.valid & used
         returns = _returns(entries._replace(valid=valid))
         columns = entries.obs, entries.action, returns, entries.updates & used

@@ -14,7 +14,7 @@ from jsarsa.core.batching import both, or_true, pushed, repeat_when, select, zer
 from jsarsa.core.fields import count
 from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q, State, blank_input, learn_returns
+from jsarsa.values.base import HasWeights, Q, blank_input, learn_returns
 
 
 class Tail(NamedTuple):
@@ -52,14 +52,14 @@ class NStep(Credit[TailMemory]):
 
     n: int = count(4, high=10_000)
 
-    def init(
+    def init[State: HasWeights](
         self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int
     ) -> TailMemory:
         obs = blank_input(q, q_state, spec)
         entry = Tail(obs, jnp.int32(0), jnp.float32(0), jnp.float32(0), jnp.bool(False))
         return TailMemory(zeros((num_envs, self.n), entry), jnp.zeros(num_envs, jnp.float32))
 
-    def update(
+    def update[State: HasWeights](
         self, q: Q[State], q_state: State, memory: TailMemory, step: Step
     ) -> tuple[State, TailMemory]:
         new = TailMemory(_extend(memory.tail, step), step.bootstrap)
@@ -70,12 +70,12 @@ class NStep(Credit[TailMemory]):
         tail = new.tail._replace(waiting=new.tail.waiting & ~ended[:, None])
         return q_state, select(step.valid, new._replace(tail=tail), memory)
 
-    def finish(self, q: Q[State], q_state: State, memory: TailMemory) -> State:
+    def finish[State: HasWeights](self, q: Q[State], q_state: State, memory: TailMemory) -> State:
         known = jnp.isfinite(memory.bootstrap)
         return jax.lax.fori_loop(1, self.n, partial(_learn, q, memory, known), q_state)
 
 
-def _learn(
+def _learn[State: HasWeights](
     q: Q[State], memory: TailMemory, where: Array | None, slot: Any, q_state: State
 ) -> State:
     """Update the pairs that wait in one slot of the tail."""

@@ -14,7 +14,7 @@ from jsarsa.core.batching import select
 from jsarsa.core.fields import choice, number
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Spec
-from jsarsa.values.base import Q, State
+from jsarsa.values.base import HasWeights, Q
 from jsarsa.values.linear import Linear
 from jsarsa.values.traces import Pairs, Visit, follow, new_traces, with_ledger, without_traces
 
@@ -50,19 +50,21 @@ class BackwardView(Credit[TraceMemory]):
                 "batch; for loss=, auxiliary= or a StatefulModel, use LambdaReturn"
             )
 
-    def prepare(self, q: Q[State], q_state: State, spec: Spec, num_envs: int) -> State:
+    def prepare[State: HasWeights](
+        self, q: Q[State], q_state: State, spec: Spec, num_envs: int
+    ) -> State:
         return with_ledger(q, q_state, spec, num_envs)
 
-    def init(
+    def init[State: HasWeights](
         self, key: Array, q: Q[State], q_state: State, spec: Spec, num_envs: int
     ) -> TraceMemory:
         nothing = jnp.zeros(num_envs, jnp.float32)
         return TraceMemory(new_traces(q_state, num_envs), nothing, nothing)
 
-    def finish(self, q: Q[State], q_state: State, memory: TraceMemory) -> State:
+    def finish[State: HasWeights](self, q: Q[State], q_state: State, memory: TraceMemory) -> State:
         return without_traces(self.settle(q, q_state, memory))
 
-    def update(
+    def update[State: HasWeights](
         self, q: Q[State], q_state: State, memory: TraceMemory, step: Step
     ) -> tuple[State, TraceMemory]:
         def rule(trace: PyTree, visit: Visit, given: tuple[TraceMemory, Step]) -> Any:

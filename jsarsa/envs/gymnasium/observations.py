@@ -104,7 +104,7 @@ def _simple_writer(space: Any, column: np.ndarray, batch: tuple[int, ...]) -> Wr
         def integer(row: Any, obs: Any) -> None:
             try:
                 integers[row] = obs
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 carefully(row, obs)
 
         return integer

@@ -53,7 +53,7 @@ class Singles(Copies):
                 raise
             try:
                 rewards[row], ends[row], cuts[row] = reward, ended, cut
-            except (TypeError, DeprecationWarning):
+            except TypeError, DeprecationWarning:
                 rewards[row] = as_numbers("a reward", reward, ())
                 ends[row], cuts[row] = (as_numbers("an episode's end", x, ()) for x in (ended, cut))
             self.show_outcome(row, obs)

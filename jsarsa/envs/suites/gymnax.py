@@ -66,7 +66,7 @@ def _describe(space: Any, obs: Any) -> Any:
     if isinstance(obs, dict):
         return {name: _describe(space.spaces[name], value) for name, value in obs.items()}
     if isinstance(obs, tuple):
-        return tuple(map(_describe, space.spaces, obs))
+        return tuple(map(_describe, space.spaces, obs, strict=True))
     if hasattr(space, "n") and not obs.shape:
         return Discrete(space.n)
     dtype = obs.dtype if obs.dtype.itemsize < 4 else np.float32
