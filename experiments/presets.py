@@ -9,7 +9,7 @@ import numpy as np
 
 import jsarsa
 from experiments.reporting import check
-from jsarsa.cli.route import greedy_route
+from jsarsa.analysis.routes import greedy_route
 from jsarsa.cli.sources import read_source
 from jsarsa.cli.study import Study
 
@@ -28,7 +28,7 @@ def shortest_routes(name: str, runs: int, share: float, **changes) -> None:
         result.state, np.arange(36)
     )
     routes = [greedy_route(result.env, q) for q in np.asarray(scores)]
-    found = sum(len(route) == 10 and end == 35 for route, end in routes)
+    found = sum(len(route.actions) == 10 and route.end == 35 for route in routes)
     check(
         f"{name} {changes or ''}: a 10-step route in {found} of {runs} runs", found >= share * runs
     )

@@ -1,5 +1,7 @@
 """Sarsa in JAX: functional and vectorized."""
 
+from typing import TYPE_CHECKING, Any
+
 from jsarsa import envs
 from jsarsa.agents.actor_critic import ActorCritic, ActorCriticState
 from jsarsa.agents.base import Agent
@@ -48,6 +50,9 @@ from jsarsa.values.recurrent import Cell, Recurrent
 from jsarsa.values.smooth import RBF, Fourier
 from jsarsa.values.stateful import StatefulModel
 from jsarsa.values.tiles import TileCoding
+
+if TYPE_CHECKING:
+    from jsarsa.cli.opening import open_study
 
 __all__ = [
     "MLP",
@@ -128,6 +133,7 @@ __all__ = [
     "fit",
     "join_cluster",
     "load",
+    "open_study",
     "random_points",
     "replay",
     "save",
@@ -136,3 +142,11 @@ __all__ = [
     "sweep",
     "train",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "open_study":
+        raise AttributeError(f"module 'jsarsa' has no attribute {name!r}")
+    from jsarsa.cli.opening import open_study  # It loads xarray and matplotlib.
+
+    return open_study

@@ -98,6 +98,13 @@ def assert_same_bits(first, second):
     chex.assert_trees_all_equal(jax.device_get(first), jax.device_get(second))
 
 
+def failing(error):
+    def fail(*arguments, **options):
+        raise error
+
+    return fail
+
+
 def python(code, **options):
     """Run `code` in a new interpreter, and return what it prints."""
     done = subprocess.run(

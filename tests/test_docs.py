@@ -83,6 +83,12 @@ def test_every_public_name_and_method_has_a_docstring():
             assert any(version.__doc__ for version in versions), f"{name}.{method}"
 
 
+def test_every_public_signature_can_be_read():
+    functions = [thing for thing in PUBLIC.values() if inspect.isfunction(thing)]
+    functions += [function for thing in PUBLIC.values() for _, function in methods(thing)]
+    assert all(str(inspect.signature(function)).startswith("(") for function in functions)
+
+
 def test_what_public_functions_return_is_exported():
     functions = [thing for thing in PUBLIC.values() if inspect.isfunction(thing)]
     starts = ("init", "run", "update", "reset", "changes")

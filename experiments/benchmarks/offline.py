@@ -1,13 +1,12 @@
 """`fit` beside a Numba loop, and `Swift` beside its authors' package."""
 
-import math
-import random
 from functools import partial
 
 import jax
 import numpy as np
 
 import jsarsa
+from experiments.benchmarks import with_swiftsarsa
 from experiments.benchmarks.rows import CAR, header, row, train, trained_row
 from experiments.benchmarks.timing import in_alternation, in_new_process, peak_mebibytes, seconds
 
@@ -35,26 +34,6 @@ def _over_rows(obs, action, reward, next_obs, next_action, terminated, epochs):
     return q
 
 
-def _with_swiftsarsa(steps: int) -> None:
-    """The mountain car with 8 tilings of 9 x 9, as the package is driven from Python."""
-    import swiftsarsa
-
-    learner = swiftsarsa.SwiftSarsaBinaryFeatures(648, 3, 0.9, 0.01, 1e-3, 0.1, 0.999, 1e-4, 1e-8)
-    x, v, reward, discount = -0.5, 0.0, 0.0, 0.0
-    for _ in range(steps):
-        across, up = int((x + 1.2) * 64 / 1.8), int((v + 0.07) * 64 / 0.14)
-        active = [81 * t + 9 * ((across + t) // 8) + (up + 3 * t % 8) // 8 for t in range(8)]
-        values = learner.get_action_values(active)
-        action = values.index(max(values))
-        learner.learn(active, reward, discount, action)
-        v = min(max(v + 0.001 * (action - 1) - 0.0025 * math.cos(3 * x), -0.07), 0.07)
-        x, reward, discount = x + v, -1.0, 1.0
-        if x >= 0.5:
-            x, v, discount = random.uniform(-0.6, -0.4), 0.0, 0.0
-        elif x < -1.2:
-            x, v = -1.2, 0.0
-
-
 def _read_and_fit(rows: int) -> tuple[float, float]:
     columns = random_columns(rows)
 
@@ -70,19 +49,21 @@ def logs_and_swift() -> None:
 
     print("\n| Million steps/s | jsarsa | Peer | Ratio |\n|---|--:|--:|--:|")
 
-    def pair(name: str, ours, steps: int, theirs, their_steps: int) -> None:
-        rates = np.divide([steps, their_steps], in_alternation(ours, theirs)) / 1e6
+    def pair(name: str, steps: int, taken) -> None:
+        rates = steps / np.array(taken) / 1e6
         print(f"| {name} | {rates[0]:.3g} | {rates[1]:.3g} | {rates[0] / rates[1]:.2f} |")
 
     log, loop = jsarsa.Experience.from_columns(random_columns(10**6)), numba.njit(_over_rows)
     for epochs in (1, 60):
         ours = partial(jsarsa.fit, LOGGED, log, KEY, epochs=epochs)
         theirs, steps = partial(loop, *log.transitions[:6], epochs), epochs * len(log)
-        pair(f"`fit`, 1M rows, epochs={epochs}", ours, steps, theirs, steps)
+        pair(f"`fit`, 1M rows, epochs={epochs}", steps, in_alternation(ours, theirs))
     q = jsarsa.Linear(jsarsa.TileCoding(8, 8), 0.01)
     swift = jsarsa.Sarsa(q, jsarsa.EpsilonGreedy(0), 1.0, credit=jsarsa.Swift())
     ours = partial(train, swift, CAR, 64, steps=10_000)
-    pair("`Swift`, 64 runs", ours, 640_000, partial(_with_swiftsarsa, 50_000), 50_000)
+    theirs = partial(with_swiftsarsa.call, with_swiftsarsa.mountain_car, 640_000)
+    ours()
+    pair("`Swift`, 64 runs", 640_000, np.median([(seconds(ours), theirs()) for _ in range(3)], 0))
 
     print("\n| Rows read, and fitted 20 times | Seconds | Peak MiB |\n|---|--:|--:|")
     for rows in (10**6, 10**7):

@@ -39,7 +39,7 @@ class Rollout(NamedTuple):
         """Apply `fit(state, rows, key)`, which must ignore the unmarked rows, and start again."""
         full = self.filled == self.length
 
-        def apply[T](carry: tuple[T, Array]) -> tuple[T, Array]:
+        def apply(carry: tuple[T, Array]) -> tuple[T, Array]:
             shuffle, key = jax.random.split(as_key(carry[1]))
             return fit(carry[0], full, shuffle), jnp.where(full, jax.random.key_data(key), carry[1])
 

@@ -17,6 +17,7 @@ from jsarsa.studies.sweep import sweep
 TIME_AXES = ("episode", "step")
 _TRIMMED = {"mean": 0.0, "iqm": 0.25}
 _RERUN_STREAM = 0xF8E5
+_BLOCK = 2**22
 
 
 def headline(data: xr.Dataset, variable: str | None = None) -> str:
@@ -27,6 +28,27 @@ def headline(data: xr.Dataset, variable: str | None = None) -> str:
     if variable not in data:
         raise ValueError(f"no variable {variable!r}; {suggestion(variable, map(str, data))}")
     return variable
+
+
+def criterion(*datasets: xr.Dataset) -> tuple[str, bool]:
+    """Return what tells settings apart, and whether the lowest wins.
+
+    Where every episode earns the same, progress shows in how long it takes.
+    """
+    if all(headline(data) == "reward_rate" for data in datasets):
+        return "reward_rate", False
+    ends = [f.reduce(data["returns"].values, None) for data in datasets for f in (np.fmin, np.fmax)]
+    return ("lengths", True) if np.fmin.reduce(ends) == np.fmax.reduce(ends) else ("returns", False)
+
+
+def setting_paths(data: xr.Dataset) -> list[str]:
+    """Return the paths that a sweep varied."""
+    axes = set(data["cut"].dims) - {"run"}
+    return [str(name) for name, values in data.coords.items() if axes & set(values.dims)]
+
+
+def fresh_key(key: jax.Array) -> jax.Array:
+    return jax.random.fold_in(key, _RERUN_STREAM)
 
 
 def summarize(
@@ -62,15 +84,15 @@ def summarize(
     if statistic not in _TRIMMED:
         raise ValueError(f"unknown statistic {statistic!r}; {suggestion(statistic, _TRIMMED)}")
     variable = headline(data, variable)
-    values = data[variable].astype(float)
-    if over_time:
-        values = values.mean([axis for axis in TIME_AXES if axis in values.dims])
+    values = data[variable]
+    if over_time and (time := [axis for axis in TIME_AXES if axis in values.dims]):
+        values = xr.apply_ufunc(_mean_of_known, values, input_core_dims=[time])
     options = {
         "trim": _TRIMMED[statistic],
         "confidence": check_number("confidence", confidence, 0, 1),
     }
     partial, margin, runs = xr.apply_ufunc(
-        _trimmed_mean, values, input_core_dims=[["run"]], output_core_dims=[[]] * 3, kwargs=options
+        _estimate, values, input_core_dims=[["run"]], output_core_dims=[[]] * 3, kwargs=options
     )
     failed = data["diverged"] | data["cut"]
     if f"{variable}_cut" in data:
@@ -81,8 +103,43 @@ def summarize(
     return xr.Dataset({"estimate": estimate, **interval, "partial": partial, **counts})
 
 
-def _trimmed_mean(values: np.ndarray, trim: float, confidence: float) -> tuple[np.ndarray, ...]:
-    """Work along the last axis, skipping NaN. With no trim this is the usual t interval."""
+def _mean_of_known(values: np.ndarray) -> np.ndarray:
+    """As `nanmean` along the last axis, which would copy them all."""
+    means = np.asarray(values.mean(-1, dtype=float))
+    if (gaps := np.isnan(means)).any():
+        rows = values[gaps]
+        with np.errstate(invalid="ignore"):
+            means[gaps] = np.nansum(rows, -1, float) / (~np.isnan(rows)).sum(-1)
+    return means
+
+
+def _estimate(values: np.ndarray, trim: float, confidence: float) -> tuple[np.ndarray, ...]:
+    """Return the estimate, margin and runs along the last axis, a little of `values` at a time."""
+    rows = np.atleast_2d(values)
+    found = np.empty((3, *rows.shape[:-1]))
+    size = max(1, _BLOCK // rows.shape[-1])
+    for outer in np.ndindex(rows.shape[:-2]):
+        for first in range(0, rows.shape[-2], size):
+            block = (*outer, slice(first, first + size))
+            numbers = rows[block].astype(float)
+            if trim or np.isnan(numbers).any():
+                found[:, *block] = _trimmed_mean(numbers, trim)
+            else:
+                found[:, *block] = _mean(numbers)
+    estimate, error, kept = found.reshape(3, *values.shape[:-1])
+    margin = special.stdtrit(np.maximum(kept - 1, 1), (1 + confidence) / 2) * error
+    return estimate, margin, (~np.isnan(values)).sum(-1)
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    runs = values.shape[-1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        error = np.sqrt(values.var(-1) / (runs - 1))
+    return np.stack([values.mean(-1), error, np.full(len(values), runs)])
+
+
+def _trimmed_mean(values: np.ndarray, trim: float) -> np.ndarray:
+    """Return the mean, its error and the values kept, skipping NaN. With no trim it is `_mean`."""
     ordered = np.sort(values, axis=-1)
     runs = (~np.isnan(ordered)).sum(-1, keepdims=True)
     dropped, rank = (trim * runs).astype(int), np.arange(values.shape[-1])
@@ -96,8 +153,7 @@ def _trimmed_mean(values: np.ndarray, trim: float, confidence: float) -> tuple[n
         estimate = total(ordered, (rank >= dropped) & (rank < runs - dropped)) / kept
         squares = total((winsorized - total(winsorized, present) / runs) ** 2, present)
         error = np.sqrt(squares / (kept * (kept - 1)))
-    margin = special.stdtrit(np.maximum(kept - 1, 1), (1 + confidence) / 2) * error
-    return estimate[..., 0], margin[..., 0], runs[..., 0]
+    return np.stack([estimate, error, kept])[..., 0]
 
 
 def paired_difference(
@@ -128,7 +184,7 @@ def ranking(
     return summary, np.lexsort((score, np.ravel(lacking)))
 
 
-def _best_index(data: xr.Dataset, variable: str | None, lowest: bool) -> tuple[xr.Dataset, int]:
+def best_index(data: xr.Dataset, variable: str | None, lowest: bool) -> tuple[xr.Dataset, int]:
     summary, order = ranking(data, variable, lowest=lowest)
     if not summary["runs"].any():
         raise ValueError(
@@ -147,11 +203,12 @@ def best_setting(
     no value compete. The winner's estimate is biased by its selection; `rerun_best` gives one
     that is not.
     """
-    summary, index = _best_index(data, variable, lowest)
-    estimate = summary["estimate"]
-    return summary.isel(
-        dict(zip(estimate.dims, np.unravel_index(index, estimate.shape), strict=True))
-    )
+    return at_index(*best_index(data, variable, lowest))
+
+
+def at_index(summary: xr.Dataset, index: int) -> xr.Dataset:
+    runs = summary["runs"]
+    return summary.isel(dict(zip(runs.dims, np.unravel_index(index, runs.shape), strict=True)))
 
 
 def rerun_best(
@@ -170,9 +227,8 @@ def rerun_best(
     `data` is the whole result of `sweep(agent, env, key, settings, ...)`, and `options` are the
     keyword arguments of the new sweep, such as `episodes` and `runs`.
     """
-    (summary, index), points = _best_index(data, variable, lowest), expand(settings)
+    (summary, index), points = best_index(data, variable, lowest), expand(settings)
     shape = tuple(map(len, settings.values())) if isinstance(settings, Mapping) else (len(points),)
     if summary["estimate"].shape != shape:
         raise ValueError(f"data has {summary['estimate'].shape} settings, but settings has {shape}")
-    fresh = jax.random.fold_in(key, _RERUN_STREAM)
-    return sweep(agent, env, fresh, [points[index]], **options).isel(point=0)
+    return sweep(agent, env, fresh_key(key), [points[index]], **options).isel(point=0)

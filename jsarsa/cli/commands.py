@@ -43,6 +43,15 @@ Distributed = Annotated[
 Device = Annotated[
     str | None, typer.Option(help="cpu, gpu or tpu; by default, where the job is fastest.")
 ]
+Named = Annotated[
+    str | None, typer.Option("--agent", help="One of the stored study's agents; the winner.")
+]
+Setting = Annotated[
+    list[str] | None,
+    typer.Option("--setting", help="One of its swept values, such as q.step_size=0.2; the best."),
+]
+RunNumber = Annotated[int, typer.Option("--run", help="Whose agent, counting from 0.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1)]
 
 
 @app.command("list")
@@ -75,6 +84,9 @@ def run(
     start: Annotated[
         Path | None, typer.Option(help="Train this finished study's agents further.")
     ] = None,
+    agent: Named = None,
+    setting: Setting = None,
+    modules: Modules = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the study in --out.")
     ] = False,
@@ -89,6 +101,7 @@ def run(
         out,
         changes or [],
         start,
+        _choice(agent, setting, modules),
         overwrite=overwrite,
         as_json=as_json,
         device=device,
@@ -99,13 +112,23 @@ def run(
 @app.command()
 def resume(
     path: Stored,
+    runs: Annotated[int | None, typer.Option(min=1, help="Add runs, up to so many in all.")] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", help="Such as 'sweep.q.step_size=[0.1, 0.2, 0.4]'.")
+    ] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="The experiment file, with more in it."),
+    ] = None,
     modules: Modules = None,
     as_json: AsJson = False,
     device: Device = None,
     distributed: Distributed = False,
 ) -> None:
-    """Finish a study from its last checkpoint."""
-    _actions().resume(path, modules or [], as_json=as_json, device=device, distributed=distributed)
+    """Finish a study from its last checkpoint, or add runs, settings or agents to it."""
+    changes = [*(changes or []), *[f"runs={runs}"] * (runs is not None)]
+    options = {"as_json": as_json, "device": device, "distributed": distributed}
+    _actions().resume(path, file, changes, modules or [], **options)
 
 
 @app.command()
@@ -126,6 +149,42 @@ def evaluate(
     _actions().evaluate(path, episodes, modules or [], as_json=as_json, device=device)
 
 
+@app.command()
+def watch(
+    path: Stored,
+    agent: Named = None,
+    setting: Setting = None,
+    run: RunNumber = 0,
+    seed: Seed = 0,
+    explore: Annotated[bool, typer.Option("--explore", help="Follow the policy's ε too.")] = False,
+    learning: Annotated[
+        bool, typer.Option("--learning", help="Show a grid's values and arrows being learned.")
+    ] = False,
+    max_steps: Annotated[int, typer.Option(min=1, help="Where the episode is cut.")] = 1000,
+    gif: Annotated[Path | None, typer.Option(help="The file; one in the study's folder.")] = None,
+    modules: Modules = None,
+) -> None:
+    """Play an episode with a finished study's agent, and save it as a GIF."""
+    options = {"seed": seed, "run": run, "greedy": not explore, "max_steps": max_steps}
+    _actions().watch(path, _choice(agent, setting, modules), gif, learning, **options)
+
+
+@app.command()
+def values(
+    path: Stored,
+    agent: Named = None,
+    setting: Setting = None,
+    run: RunNumber = 0,
+    modules: Modules = None,
+) -> None:
+    """Print the values and greedy actions of a finished study's agent, as CSV."""
+    _actions().values(path, _choice(agent, setting, modules), run)
+
+
+def _choice(agent: str | None, setting: list[str] | None, modules: list[str] | None) -> Any:
+    return _actions().Choice(agent, setting or [], modules or [])
+
+
 def _column(holds: str) -> Any:
     return typer.Option(help=f"The column of {holds}.", rich_help_panel="Columns")
 
@@ -139,7 +198,7 @@ def fit(
     discount: float = 0.99,
     epochs: Annotated[int | None, typer.Option(help="The passes over the log.")] = None,
     resamples: Annotated[int, typer.Option(help="Of the episodes, for the interval.")] = 32,
-    seed: Annotated[int, typer.Option(min=0, max=2**31 - 1)] = 0,
+    seed: Seed = 0,
     changes: Changes = None,
     out: Annotated[Path | None, typer.Option(help="A folder for the agent and its values.")] = None,
     as_json: AsJson = False,

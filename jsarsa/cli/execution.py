@@ -1,136 +1,152 @@
-"""Carrying out a study, or picking it up from its checkpoints, and playing its agents."""
+"""Carrying out a study, or picking it up from its checkpoints, and reading its agents."""
 
+from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
 
-from jsarsa.agents.sarsa import Sarsa
 from jsarsa.agents.states import num_envs_of
-from jsarsa.agents.targets import Greedy
+from jsarsa.analysis.comparison import Comparison, best_points, compared
+from jsarsa.cli.extras import extras
+from jsarsa.cli.findings import Findings
 from jsarsa.cli.folder import Folder
-from jsarsa.cli.study import Study
+from jsarsa.cli.pieces import Piece, Pieces
+from jsarsa.cli.study import UNNAMED, Study
 from jsarsa.core.arrays import to_numpy, with_keys
-from jsarsa.core.types import AverageReward
-from jsarsa.envs.finite import Finite
-from jsarsa.envs.grids import GridWorld
-from jsarsa.exact.solve import expected_return, solve
 from jsarsa.execution.budget import Budget
-from jsarsa.execution.checkpoints import Checkpoint
+from jsarsa.execution.checkpoints import Checkpoint, is_finished
 from jsarsa.execution.job import Job, make_loop
-from jsarsa.policies import EpsilonGreedy
+from jsarsa.execution.joining import Rows, joined
+from jsarsa.execution.snapshot import Snapshot
 from jsarsa.storage.saving import load, save
-from jsarsa.studies.paths import at_point
-from jsarsa.studies.points import expand
 from jsarsa.studies.sweep import sweep
 from jsarsa.studies.sweep_plan import SweepPlan, part_file
 from jsarsa.training.evaluation import evaluation_columns, warn_of_cuts
-from jsarsa.training.result import Result
+from jsarsa.training.result import Result, snapshot_of
 from jsarsa.training.train import train
 
-MAX_SOLVED_STATES = 100_000
 
+class Execution:
+    def __init__(
+        self, study: Study, folder: Folder, modules: Collection[str] | None, device: Any = None
+    ) -> None:
+        self.study, self.folder, self.device = study, folder, device
+        self.pieces = Pieces(study, folder, modules)
+        self.key = study.key
+        if folder.stage:  # Or the earlier training's randomness would repeat.
+            self.key = jax.random.fold_in(study.key, folder.stage)
+        self.trained: dict[Any, Result] = {}
 
-def carry_out(study: Study, folder: Folder, device: str | None) -> xr.Dataset:
-    """Train whatever is left to train, evaluate, and return everything that a report needs."""
-    options: dict[str, Any] = {**study.options, "device": device}
-    key = _key(study, folder)
-    if study.sweep is not None:
-        if not _has_episodes(study):
-            options["evaluate_episodes"] = None
-        data = sweep(
-            study.agent, study.env, key, study.sweep, checkpoint=folder.checkpoints, **options
-        )
-    else:
-        if folder.start.exists():
-            options["start"] = load(folder.start, study.agent, study.env.spec)
-        file = part_file(folder.checkpoints, 0)
-        result = train(study.agent, study.env, key, checkpoint=file, **options)
-        if folder.writes:
-            save(folder.agents, result.state, overwrite=True)
-        data = result.dataset().assign(_exact_answers(result))
-        data = data.assign(_play(study, key, result.state, options["evaluate_episodes"], device))
-    return data.assign_attrs(description=study.resolved["description"])
+    def carry_out(self) -> Findings:
+        """Train whatever is left to train, evaluate, and return everything that a report needs."""
+        study, about = self.study, {"description": self.study.resolved["description"]}
+        gathered = partial(self.pieces.gathered, self._train, add=True)
+        if study.compares:
+            found = compared({name: gathered(name, None) for name in study.entries}, gathered)
+            return Comparison(found.data.assign_attrs(about), found.tuning)
+        data = gathered(UNNAMED, None).assign_attrs(about)
+        if not study.is_single:
+            return data
+        result = self.result(UNNAMED, 0)
+        if self.folder.writes:
+            save(self.folder.agents, result.state, overwrite=True)
+        return data.isel(point=0).merge(extras(result), combine_attrs="override")
 
+    def result(self, name: str, point: int, *, fresh: bool = False) -> Result:
+        """Return all the runs of one setting, from their checkpoints."""
+        parts: list[Rows] = []
+        for piece, places in self.pieces.covering(name, [point], fresh=fresh, add=False):
+            if piece.study.is_single:
+                self._check_finished(piece, 0)
+                parts.append((snapshot_of(self._single(piece)), np.arange(len(piece.runs))))
+                continue
+            for index, (job, rows) in enumerate(self._plan(piece).parts):
+                rows, once = np.unique(rows, return_index=True)  # The last part repeats a run.
+                if (wanted := once[rows // len(piece.runs) == places[0]]).size:
+                    parts.append((self._stored(piece, index, job), wanted))
+        return Result(joined(parts))
 
-def play_stored(study: Study, folder: Folder, episodes: int, device: str | None) -> dict[str, Any]:
-    """Return the evaluation of a finished study's agents, as variables of its dataset."""
-    if not _has_episodes(study):
-        raise ValueError("this task has no episodes to play; `jsarsa report` gives its reward rate")
-    if study.sweep is None:
-        agents = load(folder.agents, study.agent, study.env.spec)
-        return _play(study, _key(study, folder), agents, episodes, device)
-    options, cuts = study.options, []  # type: ignore[var-annotated]
-    lengths = tuple(map(options.get, ("steps", "episodes", "window", "max_steps")))
-    sizes = options["runs"], options.get("num_envs"), lengths
-    plan = SweepPlan.of(
-        study.agent, study.env, study.key, study.sweep, *sizes, folder.checkpoints, device=device
-    )
-
-    def played(index: int, job: Job) -> dict[str, np.ndarray]:
-        file = part_file(folder.checkpoints, index)
-        if (stored := Checkpoint(file, job, 0).finished()) is None:
+    def evaluation(self, found: Findings, episodes: int) -> dict[str, Any]:
+        """Play the stored agents, and return the variables that this gives their dataset."""
+        study = self.study
+        if not study.has_episodes:
             raise ValueError(
-                f"a sweep's agents are in its checkpoints, and {file} is gone or damaged"
+                "this task has no episodes to play; `jsarsa report` gives its reward rate"
             )
-        return evaluation_columns(job, stored.agents, episodes, cuts)
+        if study.is_single:
+            return self._play(load(self.folder.agents, study.agent, study.env.spec), 0, episodes)
+        gathered = partial(self.pieces.gathered, partial(self._replay, episodes), add=False)
+        if isinstance(found, Comparison):
+            each = [gathered(*best).reset_coords(drop=True) for best in best_points(found).items()]
+            data = xr.concat(each, "point").rename(point="agent")
+        else:
+            data = gathered(UNNAMED, None)
+        return {str(name): (column.dims, column.values) for name, column in data.items()}
 
-    data = plan.gathered(played)
-    warn_of_cuts(np.concatenate(cuts))
-    return {str(name): (column.dims, column.values) for name, column in data.items()}
+    def _train(self, piece: Piece) -> xr.Dataset:
+        options: Any = self.study.options | {"runs": piece.runs, "device": self.device}
+        if piece.study.is_single:
+            result = self._single(piece)
+            played = self._play(result.state, piece.runs.start, options["evaluate_episodes"])
+            return result.dataset().assign(played).expand_dims("point")
+        if not self.study.has_episodes or (self.study.compares and not piece.fresh):
+            options["evaluate_episodes"] = None
+        return sweep(*piece.arguments, checkpoint=piece.place, **options)
 
+    def _single(self, piece: Piece) -> Result:
+        if piece.place not in self.trained:
+            agent, env = piece.study.agent, piece.study.env
+            options: Any = self.study.options | {"runs": piece.runs, "device": self.device}
+            if self.folder.start.exists():
+                options["start"] = load(self.folder.start, agent, env.spec)
+            file = part_file(piece.place, 0)
+            self.trained[piece.place] = train(agent, env, self.key, checkpoint=file, **options)
+        return self.trained[piece.place]
 
-def _key(study: Study, folder: Folder) -> jax.Array:
-    """Give each stage of a chain its own key, or the earlier training's randomness would repeat."""
-    return jax.random.fold_in(study.key, folder.stage) if folder.stage else study.key
+    def _plan(self, piece: Piece) -> SweepPlan:
+        options = self.study.options
+        lengths = tuple(map(options.get, ("steps", "episodes", "window", "max_steps")))
+        sizes = piece.runs, options.get("num_envs"), lengths
+        return SweepPlan.of(*piece.arguments, *sizes, piece.place, device=self.device)
 
+    def _check_finished(self, piece: Piece, index: int) -> None:
+        if not is_finished(file := part_file(piece.place, index)):
+            raise ValueError(
+                f"a study's runs are in its checkpoints, and {file} is gone or damaged"
+            )
 
-def _play(
-    study: Study, key: jax.Array, agents: Any, episodes: int, device: str | None
-) -> dict[str, Any]:
-    if not _has_episodes(study):
-        return {}
-    num_envs = num_envs_of(agents) or study.options.get("num_envs")
-    runs, loop = len(jax.tree.leaves(agents)[0]), make_loop(study.agent, study.env, num_envs)
-    budget, cuts = Budget.of_steps(1, loop.num_envs), []  # type: ignore[var-annotated]
-    job = Job([loop], key, np.zeros(runs, np.int32), np.arange(runs), budget, device=device)
-    columns = evaluation_columns(
-        job, with_keys(jax.tree.map(to_numpy, agents), agents), episodes, cuts
-    )
-    warn_of_cuts(*cuts)
-    return {name: ("run", column) for name, column in columns.items()}
+    def _stored(self, piece: Piece, index: int, job: Job) -> Snapshot:
+        self._check_finished(piece, index)
+        return Checkpoint(part_file(piece.place, index), job, 0).read()
 
+    def _replay(self, episodes: int, piece: Piece) -> xr.Dataset:
+        if piece.study.is_single:
+            self._check_finished(piece, 0)
+            played = self._play(self._single(piece).state, piece.runs.start, episodes)
+            return xr.Dataset(played).expand_dims("point")
+        cuts: list[np.ndarray] = []
 
-def _has_episodes(study: Study) -> bool:
-    points = [{}] if study.sweep is None else expand(study.sweep)
-    return not all(_is_continuing(at_point(study.agent, study.env, one)[1]) for one in points)
+        def columns(index: int, job: Job) -> dict[str, np.ndarray]:
+            return evaluation_columns(job, self._stored(piece, index, job).agents, episodes, cuts)
 
+        data = self._plan(piece).gathered(columns)
+        warn_of_cuts(np.concatenate(cuts))
+        return data
 
-def _is_continuing(env: Any) -> bool:
-    return isinstance(env, Finite) and not env.truncates and (env.outcomes.successor >= 0).all()
-
-
-def _exact_answers(result: Result) -> dict[str, Any]:
-    """Return what a finite task's learned values can be held against."""
-    agent, env = result.agent, result.env
-    found: dict[str, Any] = {}
-    if isinstance(env, GridWorld):
-        state = result.run_state()
-        cells = np.arange(env.cells.size)
-        scores = jax.vmap(lambda cell: agent.preferences(state, agent.begin(state, cell)))(cells)
-        found["learned_values"] = ("state", "action"), np.asarray(scores)
-    if not isinstance(env, Finite) or len(env.outcomes.probability) > MAX_SOLVED_STATES:
-        return found
-    try:
-        found["optimal"] = expected_return(env, AverageReward() if _is_continuing(env) else 1.0)
-        if (
-            "learned_values" in found
-            and isinstance(agent, Sarsa)
-            and isinstance(agent.policy, EpsilonGreedy)
-        ):
-            epsilon = 0.0 if isinstance(agent.target, Greedy) else float(agent.epsilon(state))
-            found["exact_values"] = ("state", "action"), solve(env, agent.discount, epsilon=epsilon)
-    except ValueError:  # Some tasks have no finite answer, and their reports then show none.
-        pass
-    return found
+    def _play(self, agents: Any, first: int, episodes: int) -> dict[str, Any]:
+        """Evaluate the agents of a single setting, whose runs are numbered from `first`."""
+        study = self.pieces.stored[0].study
+        if not study.has_episodes:
+            return {}
+        num_envs = num_envs_of(agents) or study.options.get("num_envs")
+        runs, loop = len(jax.tree.leaves(agents)[0]), make_loop(study.agent, study.env, num_envs)
+        numbers = np.zeros(runs, np.int32), first + np.arange(runs)
+        job = Job([loop], self.key, *numbers, Budget.of_steps(1, loop.num_envs), device=self.device)
+        cuts: list[np.ndarray] = []
+        agents = with_keys(jax.tree.map(to_numpy, agents), agents)
+        columns = evaluation_columns(job, agents, episodes, cuts)
+        warn_of_cuts(cuts[0])
+        return {name: ("run", column) for name, column in columns.items()}

@@ -4,7 +4,7 @@ import importlib.metadata
 import json
 import platform
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -19,7 +19,11 @@ from jsarsa.storage.files import DRAFT, locked, remove_drafts, replacing
 from jsarsa.storage.format_1 import migrated_settings
 
 LIBRARIES = ("jsarsa", "jax", "jaxlib", "optax", "numpy")
-FIGURES = ("curves.png", "policy.png", "sensitivity.png", "heat-map.png")
+REPORTS = (
+    *("summary.csv", "table.tex", "curves.pdf", "sensitivity.pdf"),
+    *("curves.png", "policy.png", "cost-to-go.png", "sensitivity.png", "heat-map.png"),
+)
+PIECE = "piece.toml"
 _LOCK, _REPLACEMENT = ".lock", ".replacement-"
 # The names that a finished replacement has while the old study goes, and while it moves in.
 _READY, _ARRIVING = ".ready", ".arriving"
@@ -35,8 +39,8 @@ class Folder:
         self.path, self.writes = path, jax.process_index() == 0
         self.settings, self.versions = path / "settings.toml", path / "versions.json"
         self.checkpoints, self.start = path / "checkpoints", path / "start.npz"
-        self.results, self.summary = path / "results.nc", path / "summary.csv"
-        self.agents = path / "agents.npz"
+        self.results, self.agents = path / "results.nc", path / "agents.npz"
+        self.growing = path / "settings.next.toml"
 
     @classmethod
     def unused(cls, name: str) -> Folder:
@@ -138,17 +142,42 @@ class Folder:
                 file.replace(target)
             shutil.rmtree(arriving)
 
+    def piece_files(self) -> list[Path]:
+        """Return the records of the study's jobs, from the oldest."""
+        return [*self.checkpoints.glob(PIECE), *sorted(self.checkpoints.glob(f"job-*/{PIECE}"))]
+
+    def piece_place(self, taken: Collection[Path]) -> Path:
+        return next(x for n in count(1) if (x := self.checkpoints / f"job-{n:05}") not in taken)
+
+    def write_toml(self, path: Path, content: dict[str, Any]) -> None:
+        if self.writes:
+            with replacing(path) as draft:
+                draft.write_bytes(tomli_w.dumps(content, multiline_strings=True).encode())
+
+    def finish_growing(self, *, keep_agents: bool) -> None:
+        """Make the larger study the folder's own, now that its results are written."""
+        for name in (*REPORTS, *[self.agents.name] * (not keep_agents)):
+            (self.path / name).unlink(missing_ok=True)
+        about = self._about() | {"format": FORMAT_VERSION, "stage": self.stage}
+        self.growing.replace(self.settings)
+        with replacing(self.versions) as draft:
+            draft.write_text(json.dumps(about, indent=2) + "\n")
+
     def _remove_study(self) -> None:
-        figures = (self.path / name for name in FIGURES)
+        reports, pieces = [self.path / name for name in REPORTS], self.piece_files()
+        places = {self.checkpoints, *(file.parent for file in pieces)}
         ends = ("", ".previous", ".next", ".lock")
-        parts = (file for end in ends for file in self.checkpoints.glob(f"part-*.npz{end}"))
-        results = self.results, self.summary, self.agents, self.start
-        for file in (*results, *figures, *parts, self.settings, self.versions):
+        parts = [file for end in ends for one in places for file in one.glob(f"part-*.npz{end}")]
+        results = self.results, self.agents, self.start, self.growing
+        for file in (*results, *reports, *parts, *pieces, self.settings, self.versions):
             file.unlink(missing_ok=True)
+        for place in places - {self.checkpoints}:
+            with suppress(OSError):  # It holds something else.
+                place.rmdir()
 
     def abandon(self) -> None:
         """Take back a study that was refused before it had saved anything."""
-        if self.writes and not any(self.checkpoints.glob("*.npz")):
+        if self.writes and not any(self.checkpoints.rglob("*.npz")):
             self._remove_study()
             for folder in (self.checkpoints, self.path):
                 with suppress(OSError):  # It is not empty, or not there.

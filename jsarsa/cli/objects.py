@@ -16,7 +16,7 @@ import jsarsa
 from jsarsa import envs
 from jsarsa.core.extras import import_extra
 from jsarsa.core.module import Module, fields
-from jsarsa.core.names import matching, suggestion
+from jsarsa.core.names import matching, signature_of, suggestion
 
 
 def _public_types() -> dict[str, Callable[..., Any]]:
@@ -24,7 +24,7 @@ def _public_types() -> dict[str, Callable[..., Any]]:
     types["from_gymnax"] = _gymnax
     for package in (jsarsa, envs):
         for name in package.__all__:
-            if isinstance(kind := getattr(package, name), type) and issubclass(kind, Module):
+            if isinstance(kind := vars(package).get(name), type) and issubclass(kind, Module):
                 makers = (key for key, item in vars(kind).items() if isinstance(item, classmethod))
                 types |= {name: kind, **{f"{name}.{key}": getattr(kind, key) for key in makers}}
     return types
@@ -88,7 +88,7 @@ class Builder:
         if not isinstance(name, str):
             raise ValueError(f'{where} needs a type, written as type = "Name"')
         name, maker = self._find(name, _public_types(), where)
-        parameters = inspect.signature(maker).parameters.values()
+        parameters = signature_of(maker).parameters.values()
         named = {
             p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
         }
@@ -172,7 +172,7 @@ _OPTIMIZERS = [
     name
     for name, item in vars(optax).items()
     if (inspect.isfunction(item) or isinstance(item, partial))
-    and next(iter(inspect.signature(item).parameters), "") == "learning_rate"
+    and next(iter(signature_of(item).parameters), "") == "learning_rate"
 ]
 
 

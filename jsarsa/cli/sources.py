@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jsarsa.agents.defaults import default_agent
+from jsarsa.cli.contenders import spread
 from jsarsa.cli.objects import Builder, as_table
 from jsarsa.cli.study import SECTIONS, TRAIN_OPTIONS
 from jsarsa.core.names import matching, suggestion
@@ -71,6 +72,11 @@ def read_source(source: str, changes: Sequence[str] = ()) -> dict[str, Any]:
         settings = first_guess(source, changes)
     else:
         settings = tomllib.loads(preset(source))
+    return with_changes(settings, changes)
+
+
+def with_changes(settings: dict[str, Any], changes: Sequence[str]) -> dict[str, Any]:
+    settings = spread(settings)
     for change in changes:
         override(settings, change)
     return settings
@@ -88,23 +94,42 @@ def _read_file(path: Path) -> dict[str, Any]:
     return settings
 
 
-def override(settings: dict[str, Any], assignment: str) -> None:
-    """Apply one `path=value`. A path starts in the agent unless it names a section."""
+def parsed(assignment: str, option: str) -> tuple[str, Any]:
+    """Read `path=value`. A value that is not TOML is text."""
     path, equals, text = (part.strip() for part in assignment.partition("="))
     if not (path and equals):
-        raise ValueError(f"--set takes path=value, such as q.step_size=0.2; got {assignment!r}")
+        raise ValueError(f"{option} takes path=value, such as q.step_size=0.2; got {assignment!r}")
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
+        return path, tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        value = text
-    *outer, last = path.split(".")
-    if not matching([*outer, last][0], SECTIONS):
-        outer.insert(0, "train" if matching(path, TRAIN_OPTIONS) else "agent")
-    if outer and outer[0].lower() == "sweep":
-        outer, last = outer[:1], path.partition(".")[2]
+        return path, text
+
+
+def override(settings: dict[str, Any], assignment: str) -> None:
+    """Apply one `path=value`. A path starts in the agent, or in each, unless it names a section."""
+    path, value = parsed(assignment, "--set")
+    names = path.split(".")
+    if not matching(names[0], SECTIONS):
+        names.insert(0, "train" if matching(path, TRAIN_OPTIONS) else "agent")
+    section, places = names[0].lower(), [names]
+    if section in ("agent", "sweep") and "agents" in settings:
+        places = [["agents", name, *names[section == "agent" :]] for name in settings["agents"]]
+    elif section == "agents" and len(names) > 2:
+        known = settings.get("agents", ())
+        if not matching(names[1], known):
+            raise ValueError(f"no agent is called {names[1]!r}; {suggestion(names[1], known)}")
+    for place in places:
+        depth = 3 if place[0].lower() == "agents" else 1
+        if len(place) > depth and place[depth - 1].lower() == "sweep":  # Its keys are paths.
+            place = [*place[:depth], ".".join(place[depth:])]
+        _assign(settings, place, value, path)
+
+
+def _assign(settings: dict[str, Any], names: list[str], value: Any, path: str) -> None:
+    *outer, last = names
     table = settings
     for name in outer:
-        name = matching(name, table) or name
+        name = name if name in table else matching(name, table) or name
         if isinstance(table.setdefault(name, {}), str):
             table[name] = {"type": table[name]}
         if not isinstance(table := table[name], dict):

@@ -10,14 +10,14 @@ from jsarsa.core.names import matching
 from jsarsa.core.paths import field_named
 
 
-def _paths(table: Any, prefix: str = "") -> dict[str, Any]:
+def flat_paths(table: Any, prefix: str = "") -> dict[str, Any]:
     """Undo the nesting that TOML makes of an unquoted `q.step_size = ...`."""
     if not isinstance(table, Mapping):
         raise ValueError(f"[sweep] must be a table of paths, got {table!r}")
     flat: dict[str, Any] = {}
     for key, value in table.items():
         nested = isinstance(value, Mapping) and not matching("type", value)
-        flat |= _paths(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+        flat |= flat_paths(value, f"{prefix}{key}.") if nested else {prefix + key: value}
     return flat
 
 
@@ -45,7 +45,7 @@ def build_sweep(given: Any, agent: Agent, env: Any, builder: Builder) -> tuple[A
 
     def build(table: Any, grid: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         built, resolved = {}, {}
-        for written, values in _paths(table).items():
+        for written, values in flat_paths(table).items():
             owner, last, path = owner_of(written)
             if path in built:
                 raise ValueError(f"[sweep] sets {path} twice")

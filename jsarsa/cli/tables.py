@@ -44,6 +44,11 @@ _ADVICE = (
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as draft:
+        draft.write_text(as_csv(frame), "utf-8")
+
+
+def as_csv(frame: pd.DataFrame) -> str:
     """Write text so that no spreadsheet takes it for a formula."""
 
     def as_text(cell: Any) -> Any:
@@ -53,5 +58,4 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     safe = frame.apply(
         lambda column: column if column.dtype.kind in "biuf" else column.map(as_text)
     )
-    with replacing(path) as draft:
-        safe.rename(columns=as_text).to_csv(draft, index=False)
+    return safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n")

@@ -3,62 +3,95 @@
 from typing import Any
 
 import numpy as np
-import xarray as xr
-from rich import box
+import pandas as pd
 from rich.console import Console
-from rich.table import Table
 
-from jsarsa.analysis.statistics import headline, ranking
+from jsarsa.analysis.comparison import Comparison, ranked_by
+from jsarsa.analysis.statistics import (
+    at_index,
+    best_setting,
+    criterion,
+    headline,
+    ranking,
+    setting_paths,
+)
+from jsarsa.analysis.summaries import with_margin
+from jsarsa.analysis.words import axis_name, setting_name, value_name
+from jsarsa.cli.findings import Findings, main_data
 from jsarsa.cli.route import show_route
-from jsarsa.cli.summary import summary
-from jsarsa.cli.text import printable
+from jsarsa.cli.text import print_columns, printable
 from jsarsa.envs.grids import GridWorld
 
 MAX_PRINTED_ROWS = 30
+_MEASURES = {"returns": "return", "lengths": "length", "reward_rate": "reward rate"}
 
 
-def show(data: xr.Dataset, grid: GridWorld | None, console: Console) -> None:
+def show(found: Findings, frame: pd.DataFrame, grid: GridWorld | None, console: Console) -> None:
+    """`frame` is the summary of `found`."""
+    data, compares = main_data(found), isinstance(found, Comparison)
     console.print(printable(data.attrs["description"]), style="bold")
     if grid is not None:
         show_route(grid, data, console)
-    frame, what = summary(data), headline(data).replace("returns", "return").replace("_", " ")
-    titles = {"mean": f"mean {what}", "final": "last tenth", "final_length": "its lengths"}
-    titles |= {"greedy": "greedy", "reward_rate": "reward rate"}
-    titles = {name: title for name, title in titles.items() if name in frame}
-    failures = [name for name in ("diverged", "cut") if frame[name].any()]
-    leading = [*frame.columns[: frame.columns.get_loc("runs")], *failures]
-    table = Table(
-        box=box.SIMPLE_HEAD,
-        padding=(0, 0, 0, 1),
-        caption=f"{data.sizes['run']:,} runs; 95% intervals",
-    )
-    for title in (*leading, *titles.values()):
-        table.add_column(printable(str(title).replace(".", ".\n")), overflow="fold")
-    few = len(frame) <= MAX_PRINTED_ROWS
-    shown = frame if few else frame.iloc[ranking(data)[1][:MAX_PRINTED_ROWS]]
-    plus_minus = "+/-" if console.options.ascii_only else "±"
-    for row in shown.to_dict("records"):
-        cells = (_cell(row, name, plus_minus) for name in titles)
-        table.add_row(*(printable(row[name]) for name in leading), *cells)
-    console.print(table)
+    what = _MEASURES[data.attrs["ranked_by"] if compares else headline(data)]
+    titles = {"mean": f"mean {what}", "difference": "less the best", "final": "last tenth"}
+    titles |= {"final_length": "final length", "greedy": "greedy", "reward_rate": "reward rate"}
+    left_out = "final_length" if compares else None  # To fit one table.
+    titles = {name: title for name, title in titles.items() if name in frame and name != left_out}
+    runs, shown = data.sizes["run"], frame
+    notes = [f"{runs:,} runs; 95% intervals." if runs > 1 else "One run, and so no intervals."]
+    if isinstance(found, Comparison):
+        notes += _of_comparison(found)
+    elif len(frame) > 1:
+        variable, lowest = criterion(data)
+        summary, order = ranking(data, variable, lowest=lowest)
+        best = setting_name(at_index(summary, order[0]), setting_paths(data))
+        notes.append(f"The best is {best}, by its mean {axis_name(variable)}.")
+        if len(frame) > MAX_PRINTED_ROWS:
+            shown, failed = frame.iloc[order[:MAX_PRINTED_ROWS]], frame[["diverged", "cut"]].sum()
+            notes.append(
+                f"The best {len(shown)} of {len(frame)}; {failed.sum()} runs failed in all."
+            )
+
+    rows, plus_minus = shown.to_dict("records"), " +/- " if console.options.ascii_only else " ± "
+    paths = frame.columns[: frame.columns.get_loc("runs")]
+    labels = {path: [value_name(path, row[path]) for row in rows] for path in paths}
+    numbers = {
+        name: list(map(str, shown[name])) for name in ("diverged", "cut") if frame[name].any()
+    }
+    alike: dict[str, list[str]] = {}
+    for name, title in titles.items():
+        cells = [_cell(row, name, plus_minus) for row in rows]
+        if len(set(cells)) == 1 and " " not in cells[0] and runs * len(rows) > 1:
+            alike.setdefault(cells[0], []).append(title)
+        else:
+            numbers[title] = ["", *cells[1:]] if name == "difference" else cells
+    if labels or numbers:
+        print_columns(console, labels, numbers)
+    notes += [f"In every run, {value}: {', '.join(names)}." for value, names in alike.items()]
     if any((shown[f"{name}_runs"] < shown["runs"]).any() for name in titles):
-        console.print("? Only so many runs ended an episode there, and their mean would mislead.")
+        notes.append("? Only so many runs ended an episode there, and their mean would mislead.")
     if "greedy_cut" in shown and shown["greedy_cut"].any():
-        console.print("(cut) So many greedy episodes never ended; only their first steps count.")
-    if not few:
-        failed = sum(frame[name].sum() for name in failures)
-        console.print(
-            f"The best {len(shown)} of {len(frame)} settings; {failed} runs failed in all."
-        )
+        notes.append("(cut) So many greedy episodes never ended; only their first steps count.")
     if "optimal" in data:
-        console.print(
-            f"With no exploration, the best possible {what} is {float(data['optimal']):.4g}."
-        )
+        optimal = float(data["optimal"])
+        notes.append(f"With no exploration, the best possible {what} is {optimal:.4g}.")
+    console.print(printable("\n".join(notes)), soft_wrap=True)
 
 
-def _cell(row: dict[str, Any], name: str, plus_minus: str) -> str:
+def _of_comparison(found: Comparison) -> list[str]:
+    measure = axis_name(ranked_by(found)["variable"])
+    notes = [f"The best is {found.winner}, by its mean {measure} on streams that tuning never saw."]
+    for name, data in found.tuning.items():
+        best = best_setting(data, **ranked_by(found))
+        for path in setting_paths(data):
+            tried = np.unique(data[path])
+            if tried.dtype.kind in "iuf" and len(tried) > 2 and best[path].item() in tried[[0, -1]]:
+                notes.append(f"{name} is best at an end of its grid: {setting_name(best, [path])}.")
+    return notes
+
+
+def _cell(row: dict[Any, Any], name: str, plus_minus: str) -> str:
     if (runs := row[f"{name}_runs"]) < row["runs"]:
         return f"? {runs} of {row['runs']}"
-    text, margin = f"{row[name]:.4g}", row[f"{name}_high"] - row[name]
-    text += f" {plus_minus} {float(f'{margin:.2g}'):g}" if np.isfinite(margin) else ""
-    return text + (f" ({cut} cut)" if (cut := row.get(f"{name}_cut")) else "")
+    cut = f" ({count} cut)" if (count := row.get(f"{name}_cut")) else ""
+    return plus_minus.join(with_margin(row, name)) + cut

@@ -1,5 +1,6 @@
 """Matching the names that users type."""
 
+import annotationlib
 import difflib
 import functools
 import inspect
@@ -47,9 +48,14 @@ def matching(name: str, names: Iterable[str]) -> str | None:
     return next((known for known in names if known.lower().rstrip("_") == wanted), None)
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations may name what is not defined yet, or only for a type checker."""
+    return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+
+
 def suggesting_keywords[F: Callable[..., Any]](function: F, elsewhere: Iterable[str] = ()) -> F:
     """Make `function` answer an unknown keyword with its own, or one from `elsewhere`."""
-    known = [name for name in inspect.signature(function).parameters if name != "self"]
+    known = [name for name in signature_of(function).parameters if name != "self"]
     owner = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
 
     @functools.wraps(function)

@@ -12,3 +12,8 @@ def read_text(path: str | PathLike[str], limit: int) -> str:
     if len(text) > limit:
         raise ValueError(f"the file is longer than the limit of {limit:,} characters")
     return text
+
+
+def visible(text: object) -> str:
+    """Spell out the characters that would not be shown, and that a terminal might act on."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))

@@ -26,6 +26,13 @@ from jsarsa.storage.packing import packed, unpacked
 from jsarsa.values.linear_state import with_ledgers_settled
 
 
+def is_finished(path: Path) -> bool:
+    try:
+        return archive.read(path, "checkpoint", manifest_only=True).manifest["progress"]["finished"]
+    except FileNotFoundError, archive.DamagedFile:
+        return False
+
+
 class Checkpoint:
     """A job's file. Beside it are the one before it, `.previous`, and a `.lock`.
 
@@ -56,12 +63,12 @@ class Checkpoint:
     def finished(self) -> Snapshot | None:
         """Return the job's results if it is done. That needs no lock, and no right to write."""
         try:
-            progress = archive.read(self.path, "checkpoint", manifest_only=True).manifest[
-                "progress"
-            ]
-            return self._read(self.path) if progress["finished"] else None
-        except FileNotFoundError, archive.DamagedFile:
+            return self.read() if is_finished(self.path) else None
+        except archive.DamagedFile:
             return None
+
+    def read(self) -> Snapshot:
+        return self._read(self.path)
 
     @contextmanager
     def resumed(self) -> Iterator[Snapshot | None]:

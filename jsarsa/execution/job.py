@@ -35,6 +35,14 @@ from jsarsa.values.linear import needs_remainders
 MAX_RUNS = 10**8
 
 
+def run_numbers(runs: int | range) -> range:
+    if not isinstance(runs, range):
+        return range(check_count("runs", runs, high=MAX_RUNS))
+    if runs.step != 1 or not 0 <= runs.start < runs.stop <= MAX_RUNS:
+        raise ValueError(f"runs must count up by 1, between 0 and {MAX_RUNS:,}; got {runs}")
+    return runs
+
+
 def make_loop(agent: Agent[Any], env: Any, num_envs: int | None) -> Any:
     check_type("train(agent, env, key): agent", agent, Agent)
     if isinstance(env, HostEnvironment):
@@ -134,10 +142,10 @@ class Job:
             self.loops[0], self.stacked, self.recorder, self.key, self.outline, placement
         )
 
-    def with_runs(self, runs: int) -> Job:
+    def with_runs(self, runs: int, first: int = 0) -> Job:
         """Return the job with so many runs of its first setting, if they fit in memory."""
         check_runs_fit(runs, self.shapes)
-        setting, seed = np.zeros(runs, np.int32), np.arange(runs, dtype=np.int64)
+        setting, seed = np.zeros(runs, np.int32), np.arange(first, first + runs, dtype=np.int64)
         return dataclasses.replace(self, setting=setting, seed=seed)
 
     def new_runs(self) -> tuple[Any, ...]:

@@ -1,7 +1,6 @@
 """Finding out what a job has to measure, beyond the curves that every job has."""
 
 import dataclasses
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from jax import Array
 from jsarsa._xla.digests import trace_digest
 from jsarsa.core.batching import drop_axis, each
 from jsarsa.core.environment import standardized
+from jsarsa.core.names import signature_of
 from jsarsa.core.settings import has_foreign_code
 from jsarsa.execution.recorders import WINDOW_CURVES
 from jsarsa.execution.stacking import StackedLoops
@@ -64,7 +64,7 @@ def check_metrics(metrics: Any) -> Metrics | None:
         if not (isinstance(name, str) and name and callable(function)):
             raise TypeError(f"{usage}, but it has {name!r}: {function!r}")
         try:
-            inspect.signature(function).bind("agent", "state")
+            signature_of(function).bind("agent", "state")
         except TypeError as error:
             raise TypeError(f"the metric {name!r} must take (agent, state): {error}") from None
     return dict(sorted(metrics.items()))

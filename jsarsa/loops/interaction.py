@@ -205,5 +205,6 @@ def learn_from(
         obs=here.obs,
         next_obs=outcome.obs,
         terminated=outcome.terminated,
+        next_mask=outcome.mask,
     )
     return state, select(valid, following, episode), zero_unless(valid, log)

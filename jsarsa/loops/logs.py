@@ -22,9 +22,10 @@ class StepLog(NamedTuple):
         td_error: The one-step δ.
         value: q(s, a) before the update.
         info: The environment's `TimeStep.info` and the agent's `UpdateInfo.extras`, by name.
-        obs: s. None unless `observations` were asked for, like the next two.
+        obs: s. None unless `observations` were asked for, like the next three.
         next_obs: s'. At an episode's end it is the true last one.
         terminated: Whether the task ended, as opposed to being cut.
+        next_mask: The legal actions in s', where the environment has masks.
     """
 
     action: Array
@@ -38,10 +39,11 @@ class StepLog(NamedTuple):
     obs: PyTree
     next_obs: PyTree
     terminated: Array | None
+    next_mask: Array | None
 
     def without_observations(self) -> StepLog:
-        """Return the log with None in its last three fields."""
-        return self._replace(obs=None, next_obs=None, terminated=None)
+        """Return the log with None in its last four fields."""
+        return self._replace(obs=None, next_obs=None, terminated=None, next_mask=None)
 
 
 def logged_info(info: UpdateInfo, outcome: TimeStep) -> tuple[Array, Array, dict[str, Array]]:

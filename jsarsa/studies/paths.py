@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from jsarsa.core.checks import check_type
 from jsarsa.core.module import fields
 from jsarsa.core.names import matching
 from jsarsa.core.paths import changed
+from jsarsa.studies.points import Settings, expand
 
 
 def at_point(agent: Any, env: Any, point: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -25,3 +27,10 @@ def at_point(agent: Any, env: Any, point: Mapping[str, Any]) -> tuple[Any, Any]:
         arguments = {name: of_env.pop(name) for name in list(of_env) if not matching(name, own)}
         env = recipe.made(**arguments) if arguments else env
     return changed(agent, of_agent), changed(env, of_env)
+
+
+def check_contender(name: Any, settings: Settings) -> None:
+    if not check_type("an agent's name", name, str).strip():
+        raise ValueError("each agent needs a name")
+    if any(path.lower().partition(".")[0] == "env" for path in expand(settings)[0]):
+        raise ValueError(f"{name} sweeps the environment, which must be the same for all agents")

@@ -34,7 +34,7 @@ def expand(settings: Settings) -> list[dict[str, Any]]:
 
 
 def _labels(values: Sequence[Any]) -> np.ndarray:
-    labels = [_label(value.item() if isinstance(value, jax.Array) else value) for value in values]
+    labels = [label_of(value.item() if isinstance(value, jax.Array) else value) for value in values]
     return np.array(labels, str if any(isinstance(one, str | bool) for one in labels) else None)
 
 
@@ -84,7 +84,7 @@ def random_points(
     return [{name: float(column[i]) for name, column in columns.items()} for i in range(shape[1])]
 
 
-def _label(value: Any) -> Any:
+def label_of(value: Any) -> Any:
     """Return a setting as a coordinate: a number as it is, a part as `Traces(kind='clearing')`."""
     if (recipe := getattr(value, "recipe", None)) is not None and recipe.is_label:
         return str(recipe)
@@ -93,5 +93,5 @@ def _label(value: Any) -> Any:
     if not dataclasses.is_dataclass(value):
         plain = isinstance(value, int | float | str | np.generic)
         return value if plain else getattr(value, "__name__", str(value))
-    given = (f"{name}={_label(now)}" for name, now in given_settings(value).items())
+    given = (f"{name}={label_of(now)}" for name, now in given_settings(value).items())
     return f"{type(value).__name__}({', '.join(given)})"

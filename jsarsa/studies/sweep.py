@@ -34,7 +34,7 @@ def sweep(
     *,
     episodes: int | None = None,
     steps: int | None = None,
-    runs: int = 1,
+    runs: int | range = 1,
     num_envs: int | None = None,
     window: int | None = None,
     max_steps: int | None = None,
@@ -44,7 +44,7 @@ def sweep(
     checkpoint_seconds: float = 60.0,
     device: Device = None,
     progress: bool = True,
-) -> xarray.Dataset:
+) -> "xarray.Dataset":  # noqa: UP037
     """Train `runs` agents at each setting. Run i has the same random stream in all of them.
 
     Settings that differ only in numbers share one compile. The other arguments are `train`'s.

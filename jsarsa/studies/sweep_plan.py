@@ -12,7 +12,7 @@ import numpy as np
 
 from jsarsa.agents.base import Agent
 from jsarsa.core.checks import check_count
-from jsarsa.execution.job import MAX_RUNS, Job, make_budget, make_loop
+from jsarsa.execution.job import MAX_RUNS, Job, make_budget, make_loop, run_numbers
 from jsarsa.execution.layout import bytes_of
 from jsarsa.execution.measuring import Measuring
 from jsarsa.execution.memory import check_fits
@@ -53,7 +53,7 @@ class SweepPlan:
         env: Any,
         key: jax.Array,
         settings: Settings,
-        runs: int,
+        runs: int | range,
         num_envs: int | None,
         lengths: tuple[Any, ...],
         folder: Folder | None,
@@ -61,7 +61,8 @@ class SweepPlan:
         device: Device = None,
     ) -> SweepPlan:
         """`lengths` is `steps`, `episodes`, `window` and `max_steps`."""
-        runs = check_count("runs", runs)
+        numbers = run_numbers(runs)
+        runs = len(numbers)
         points, axes, coordinates = labelled_points(settings)
         total = check_count("settings × runs", len(points) * runs, high=MAX_RUNS)
         loops = [make_loop(*at_point(agent, env, point), num_envs) for point in points]
@@ -89,9 +90,10 @@ class SweepPlan:
                 if isinstance(every.recorder, Measuring):
                     check_names(metrics or {}, every.recorder.numbers, tuple(coordinates))
                     check_curves_fit(sum(map(math.prod, every.recorder.shapes.values())))
-                for job in _jobs(every, runs, width):
-                    parts.append((job, np.array(indices)[job.setting] * runs + job.seed))
-        return cls(parts, axes | {"run": runs}, coordinates)
+                for job in _jobs(every, numbers, width):
+                    first_rows = np.array(indices)[job.setting] * runs
+                    parts.append((job, first_rows + job.seed - numbers.start))
+        return cls(parts, axes | {"run": runs}, coordinates | {"run": np.array(numbers)})
 
     def gathered(self, work: Callable[[int, Job], dict[str, np.ndarray]]) -> xarray.Dataset:
         """Join the columns that `work(index, job)` gives for each part."""
@@ -132,8 +134,9 @@ def _grouped(indices: Iterable[int], trait: Callable[[int], Any]) -> list[list[i
     return list(groups.values())
 
 
-def _jobs(whole: Job, runs: int, width: int | None) -> Iterator[Job]:
-    loops, size = whole.loops, len(whole.loops) * runs
+def _jobs(whole: Job, numbers: range, width: int | None) -> Iterator[Job]:
+    loops, runs = whole.loops, len(numbers)
+    size = len(loops) * runs
     if width is None:
         ends = map(jax.tree.leaves, (loops[0], loops[-1]))
         own = [np.asarray(x) for x, y in zip(*ends, strict=True) if x is not y]
@@ -142,4 +145,4 @@ def _jobs(whole: Job, runs: int, width: int | None) -> Iterator[Job]:
     for first in range(0, size, width):
         # The last part repeats a run, so that all parts have one size and one compile.
         setting, seed = np.divmod(np.minimum(np.arange(first, first + width), size - 1), runs)
-        yield dataclasses.replace(whole, setting=setting, seed=seed)
+        yield dataclasses.replace(whole, setting=setting, seed=seed + numbers.start)

@@ -31,5 +31,5 @@ def dataset(
         name = column.removeprefix(PREFIX)
         own_axes = (time, *(f"{name}_{axis}" for axis in range(rows.ndim - 2)))[: rows.ndim - 1]
         variables[name] = (*axes, *own_axes), rows.reshape(*axes.values(), *rows.shape[1:])
-    coordinates = coordinates | {"run": np.arange(axes["run"]), time: ticks}
+    coordinates = coordinates | {time: ticks}
     return xarray.Dataset(variables, coordinates, attrs={"num_envs": budget.num_envs})

@@ -23,7 +23,7 @@ from jsarsa.policies import EpsilonGreedy, Softmax
 from jsarsa.training.fit import fit, usual_epochs
 from jsarsa.training.offline import innermost
 from jsarsa.training.reading import read_states
-from jsarsa.training.result import Result, loop_states
+from jsarsa.training.result import Result, snapshot_of
 from jsarsa.values.linear import Table
 
 MOST_UNSEEN = 0.01
@@ -178,7 +178,7 @@ class _Reader:
         return self.at(result, run, self.log.starts)[0]
 
     def of_resample(self, result: Result, run: int) -> float:
-        word, episodes = loop_states(result).env.draw.word[run, :1], len(self.log.starts)
+        word, episodes = snapshot_of(result).runs.loop.env.draw.word[run, :1], len(self.log.starts)
         chosen = drawn(Draw(word, np.arange(episodes)), np.int32(episodes))
         return float(self.at_starts(result, run)[chosen].mean())
 

@@ -19,10 +19,12 @@ from jsarsa.execution.measuring import PREFIX
 from jsarsa.execution.memory import check_fits
 from jsarsa.execution.placement import named_devices
 from jsarsa.execution.snapshot import Snapshot
+from jsarsa.experience.log import Experience
 from jsarsa.training.datasets import dataset
 from jsarsa.training.evaluation import evaluate_runs, warn_of_cuts
 from jsarsa.training.exported import as_function
 from jsarsa.training.offline import Logged
+from jsarsa.training.recording import record
 
 if TYPE_CHECKING:
     import xarray
@@ -113,10 +115,11 @@ class Result:
         run = check_count("run", run, -len(self.cut), len(self.cut) - 1)
         return jax.device_put(jax.tree.map(lambda x: x[run], self._snapshot.agents), self._device)
 
-    def dataset(self) -> xarray.Dataset:
+    def dataset(self) -> "xarray.Dataset":  # noqa: UP037
         """Return the curves as `sweep` would, for `jsarsa.analysis`."""
         columns = self._curves | {"diverged": self.diverged, "cut": self.cut}
-        data = dataset(columns, {"run": len(self.cut)}, {}, self._snapshot.job.budget, self.steps)
+        job = self._snapshot.job
+        data = dataset(columns, {"run": len(self.cut)}, {"run": job.seed}, job.budget, self.steps)
         data.attrs["device"] = self.device
         if not self.evaluations.size:
             return data
@@ -158,6 +161,21 @@ class Result:
         warn_of_cuts(cut, stacklevel=3)
         return returns
 
+    def record(
+        self,
+        key: jax.Array,
+        episodes: int = 10,
+        *,
+        run: int = 0,
+        greedy: bool = True,
+        max_steps: int | None = None,
+    ) -> Experience:
+        """Play whole episodes with one run's agent, and return every step and its probability.
+
+        The other arguments are those of `evaluate`.
+        """
+        return recorded(self, self.env, key, episodes, run, greedy, max_steps)
+
     def policy(self, run: int = 0, *, greedy: bool = True) -> Callable[..., Any]:
         """Return one run's agent as a function `policy(key, obs, mask=None) -> action`.
 
@@ -177,9 +195,18 @@ class Result:
         return self.env.wrap_policy(policy) if self._snapshot.job.on_host else policy
 
 
-def loop_states(result: Result) -> Any:
-    """Return the runs exactly as they stopped."""
-    return result._snapshot.runs.loop  # noqa: SLF001
+def recorded(
+    result: Result, env: Any, key: Any, episodes: int, run: int, greedy: bool, max_steps: Any
+) -> Experience:
+    """`Result.record`, in any environment of the same spec."""
+    agent = Frozen(result.agent, greedy, env.spec, snapshot_of(result).job.budget.num_envs)
+    log, cut = record(agent, result.run_state(run), env, key, episodes, max_steps)
+    warn_of_cuts(cut, stacklevel=4)
+    return log
+
+
+def snapshot_of(result: Result) -> Snapshot:
+    return result._snapshot  # noqa: SLF001
 
 
 @jit_as_it_is_now

@@ -13,14 +13,14 @@ from jsarsa.core.checks import check_count, check_number
 from jsarsa.core.names import suggesting_keywords
 from jsarsa.execution.checkpoints import Checkpoint
 from jsarsa.execution.driver import Hook, execute
-from jsarsa.execution.job import MAX_RUNS, Job, make_budget, make_loop
+from jsarsa.execution.job import Job, make_budget, make_loop, run_numbers
 from jsarsa.execution.metrics import Metrics, check_metrics
 from jsarsa.execution.placement import Device, check_device, outside_any_mesh, own_key
 from jsarsa.execution.snapshot import warn_of_failures
 from jsarsa.execution.starts import continuing, from_agents
 from jsarsa.training.evaluation import evaluation_hook, warn_of_cuts
 from jsarsa.training.progress import progress_bar
-from jsarsa.training.result import Result, loop_states
+from jsarsa.training.result import Result, snapshot_of
 from jsarsa.values.linear_state import has_remainders
 
 
@@ -33,7 +33,7 @@ def train(
     *,
     episodes: int | None = None,
     steps: int | None = None,
-    runs: int | None = None,
+    runs: int | range | None = None,
     num_envs: int | None = None,
     window: int | None = None,
     max_steps: int | None = None,
@@ -56,7 +56,8 @@ def train(
         key: With a run's number, decides everything random in that run.
         episodes: The episodes of each run, shared evenly among its environments.
         steps: In place of `episodes`: each run's transitions, rounded up to whole batches.
-        runs: The number of independent agents; 1, or that of `start`.
+        runs: The number of independent agents; 1, or that of `start`. `range(10, 30)` gives just
+            those runs of a larger call, to add to an earlier one.
         num_envs: The environments that feed each agent; 1, or that of `start` or of a vector
             environment.
         window: The steps that each point of a curve covers; a hundredth of `steps`.
@@ -86,7 +87,7 @@ def train(
         >>> print(result.returns.shape, result.metrics["size"].shape, result.q_values().shape)
         (1, 20) (1, 20) (1, 48, 4)
     """
-    earlier = loop_states(start) if isinstance(start, Result) else None
+    earlier = snapshot_of(start).runs.loop if isinstance(start, Result) else None
     learned = start if earlier is None else earlier.agent
     if learned is not None and not is_state(learned):
         raise TypeError(f"start must be a Result or an agent's state, got {type(start).__name__}")
@@ -94,7 +95,10 @@ def train(
         num_envs = num_envs_of(learned) if earlier is None else earlier.stream.low.shape[1]
     loop = make_loop(agent, env, num_envs)
     budget = make_budget(loop, steps, episodes, window, max_steps)
-    runs = None if runs is None else check_count("runs", runs, high=MAX_RUNS)
+    numbers = run_numbers(1 if runs is None else runs)
+    if numbers.start and start is not None:
+        raise ValueError(f"with start, runs are numbered from 0; got runs={runs}")
+    runs = None if runs is None else len(numbers)
     first = np.zeros(1, np.int32)
     job = Job(
         [loop],
@@ -108,8 +112,10 @@ def train(
     )
     if earlier is not None:
         job = continuing(job, earlier, runs)
+    elif start is not None:
+        job = from_agents(job, start, runs)
     else:
-        job = job.with_runs(runs or 1) if start is None else from_agents(job, start, runs)
+        job = job.with_runs(len(numbers), numbers.start)
 
     hooks: list[Hook] = []
     cuts: list[np.ndarray] = []

@@ -1,6 +1,5 @@
 """Optax optimizers: which ones Sarsa can use, and one of its own."""
 
-import inspect
 from typing import Any
 
 import jax
@@ -9,6 +8,7 @@ import optax
 
 from jsarsa.core.fields import Varying
 from jsarsa.core.module import Number, PyTree
+from jsarsa.core.names import signature_of
 
 _UNUSABLE = {
     "ScheduleFreeState": (
@@ -37,7 +37,7 @@ def check_pair(optimizer: Any, step_size: Any) -> None:
         return
     function = getattr(optimizer, "func", optimizer)
     if str(getattr(function, "__module__", "")).startswith("optax."):
-        first = next(iter(inspect.signature(optimizer).parameters), None)
+        first = next(iter(signature_of(optimizer).parameters), None)
         if first not in ("learning_rate", "args"):
             raise ValueError(
                 f"Network: optimizer must be a function of the step size, but the first argument "

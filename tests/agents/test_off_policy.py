@@ -49,7 +49,7 @@ def test_an_agent_acts_by_its_behavior_and_is_evaluated_by_its_policy():
     right = jsarsa.PolicyFunction(lambda obs: 1)
     agent = Sarsa(Table(0.1), right, 1.0, behavior=jsarsa.EpsilonGreedy(1.0))
     result = jsarsa.train(agent, env, KEY, episodes=600)
-    assert result.lengths.mean() > 6
+    assert result.lengths.mean() == pytest.approx(4, abs=0.4)  # That of a random walk.
     assert (result.evaluate(KEY, 5, greedy=False) == jsarsa.expected_return(env)).all()
 
 

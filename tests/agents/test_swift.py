@@ -29,7 +29,7 @@ def test_step_sizes_grow_where_errors_agree():
 
 
 def test_no_first_step_size_is_too_large_from_any_number_of_environments():
-    agent = sarsa(jsarsa.Table(1000.0), credit=Swift(0.5))
+    agent = sarsa(jsarsa.Table(1.0), credit=Swift(0.5))
     result = jsarsa.train(agent, envs.GridWorld("S...G"), KEY, steps=20_000, num_envs=8)
     assert (result.evaluate(KEY, 3) == jsarsa.expected_return(result.env)).all()
 

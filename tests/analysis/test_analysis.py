@@ -81,6 +81,57 @@ def test_curves_show_estimates_failures_and_names_as_plain_text():
     ax.figure.draw_without_rendering()
 
 
+def test_curves_have_a_readers_words_and_frame_what_changes():
+    time = np.arange(1000)
+    curves = np.array([[-20 - 2000 * 0.8**time], [-50 - 2000 * 0.8**time]]).repeat(2, 1)
+    ax = analysis.learning_curves(dataset(curves, target=["Sampled()", "Greedy()"]), ax=new_axes())
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["Sarsa", "Q-learning"]
+    assert ax.get_ylabel() == "return per episode (means of 5)"
+    assert ax.lines[0].get_xydata()[1] == pytest.approx([7, curves[0, 0, 5:10].mean()])
+    assert -200 < ax.get_ylim()[0] < -50 < -20 < ax.get_ylim()[1]
+    assert 30 < ax.get_xlim()[1] < 100
+    assert "to 999" in ax.get_xlabel()
+    steady = analysis.learning_curves(dataset([time / 2, time / 2 + 1]), ax=new_axes())
+    assert (steady.get_xlim()[1] > 999, steady.get_ylim()[0] < 0) == (True, True)
+
+
+def test_a_comparison_reports_fresh_runs_of_each_agents_best_setting():
+    env, grid = envs.CliffWalking(), {"q.step_size": [0.01, 0.5]}
+    agents = {"_tuned": (sarsa(), grid), "wild": sarsa(epsilon=0.5)}
+    found = analysis.compare(agents, env, KEY, episodes=30, runs=4)
+    again = analysis.rerun_best(
+        found.tuning["_tuned"], sarsa(), env, KEY, grid, episodes=30, runs=4
+    )
+    np.testing.assert_array_equal(found.data["returns"][0], again["returns"])
+    assert (found.winner, found.agents["_tuned"].q.step_size) == ("_tuned", 0.5)
+    means, row = found.data["returns"].mean("episode").values, found.table().iloc[1]
+    expected = stats.ttest_rel(means[1], means[0]).confidence_interval()
+    assert (row["difference_low"], row["difference_high"]) == pytest.approx(expected, 1e-5)
+    legend = found.curves(ax=new_axes()).get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == list(agents)
+    (line,) = found.sensitivity("q.step_size", ax=new_axes()).lines
+    tuning = found.tuning["_tuned"]["returns"].mean(("run", "episode"))
+    np.testing.assert_allclose(line.get_ydata(), tuning, 1e-5)
+    with pytest.raises(ValueError, match="sweeps the environment"):
+        analysis.compare({"a": (sarsa(), {"env.slip": [0]})}, env, KEY, episodes=1)
+
+
+def test_a_table_of_values_has_the_environments_own_labels():
+    agent, env = sarsa(jsarsa.Table(initial=np.arange(704 * 2).reshape(-1, 2))), envs.Blackjack()
+    table = analysis.value_table(agent, agent.init(KEY, env.spec), env)
+    row = table.set_index(["player", "dealer", "usable ace"]).loc[20, 10, True]
+    stick = 2 * ((20 * 11 + 10) * 2 + 1)
+    assert row.to_dict() == {"stick": stick, "hit": stick + 1, "greedy": "hit"}
+
+
+def test_blackjacks_picture_shades_the_hits():
+    q = np.zeros((32, 11, 2, 2))
+    q[:17, :, 0, 1] = 1
+    ax = analysis.blackjack_policy(q.reshape(-1, 2), usable_ace=False, ax=new_axes())
+    assert ax.collections[0].get_array().all(1).tolist() == [True] * 6 + [False] * 5
+    assert {line.get_ydata()[0] for line in ax.lines} == {16.5}
+
+
 def test_sensitivity_and_heat_map():
     returns = np.random.default_rng(0).normal(size=(3, 2, 4, 5))
     data, means = dataset(returns, a=[0.5, 0.1, 0.9], b=[1, 2]), returns.mean((2, 3))
@@ -93,7 +144,10 @@ def test_sensitivity_and_heat_map():
 
 def test_arrows_point_along_the_best_legal_moves():
     env = envs.GridWorld.from_text("S.\n#G")
-    (arrows,) = analysis.policy_arrows(env, jsarsa.solve(env, 0.9) - 9, ax=new_axes()).collections
+    ax = analysis.policy_arrows(env, jsarsa.solve(env, 0.9) - 9, ax=new_axes())
+    (arrows,) = ax.collections
+    assert ax.lines[0].get_xydata().tolist() == [[0, 0], [1, 0], [1, 1]]
+    assert [text.get_text() for text in ax.texts] == ["1\nstart", "2", "4", "goal"]
     assert np.sign([arrows.U, arrows.V]).T.tolist() == [[1, 0], [0, 1]]
 
 

@@ -11,6 +11,8 @@ def test_the_main_job(cli):
     assert "takes 10 steps and ends in cell 36" in printed
     assert printed.count("*") == 10
     assert "Distance from the exact values" in printed
+    assert "± 0 " not in printed
+    assert "In every run, 2: mean return, last tenth, greedy." in printed
     stored = {path.name for path in Path("results/gridworld").iterdir()}
     assert {
         "settings.toml",

@@ -8,19 +8,13 @@ import pytest
 import xarray as xr
 
 from jsarsa.cli import execution
+from tests.helpers import failing
 
 SMALL = "run gridworld --json --set steps=300 --set runs=2 --set env.time_limit=20"
 
 
 def contents(folder):
     return {str(path): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
-def failing(error):
-    def fail(*arguments, **options):
-        raise error
-
-    return fail
 
 
 def test_the_old_study_stays_until_the_new_one_can_replace_it(cli, monkeypatch):

@@ -1,6 +1,7 @@
 """What the command prints and draws is true of all the runs."""
 
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -50,7 +51,7 @@ def test_a_continuing_task_is_ranked_and_drawn_by_its_reward_rate():
     with pytest.raises(ValueError, match='rank by "reward_rate"'):
         analysis.best_setting(data, "returns")
     ax = analysis.learning_curves(data, ax=Figure().add_subplot())
-    assert (ax.get_ylabel(), len(ax.lines[0].get_ydata())) == ("reward_rate", 100)
+    assert (ax.get_ylabel(), len(ax.lines[0].get_ydata())) == ("reward per step", 100)
 
 
 @pytest.mark.filterwarnings("default:.*were cut")
@@ -60,7 +61,7 @@ def test_many_settings_show_the_best_curves_and_say_so(cli, drawn):
     )
     rows = json.loads(cli(f"run windy --json --set episodes=30 --set runs=2 {grid}"))
     ax, best = drawn["curves.png"], sorted(rows, key=lambda row: -row["mean"])[:10]
-    assert ax.get_title() == "The best 10 of 15 settings, by mean returns"
+    assert ax.get_title() == "The best 10 of 15 settings, by mean return per episode"
     assert [line.get_ydata().mean() for line in ax.lines] == pytest.approx(
         [x["mean"] for x in best]
     )
@@ -101,3 +102,12 @@ def test_a_file_can_name_numbers_that_are_parts_and_sweep_environments(cli):
 )
 def test_a_slip_gets_the_right_spelling(cli, words, advice):
     assert advice in cli(f"run gridworld {words}", status=1)
+
+
+def test_no_number_wraps_in_a_narrow_terminal(cli, monkeypatch):
+    def numbers(width):
+        monkeypatch.setenv("COLUMNS", str(width))
+        return sorted(re.findall(r"-?[\d.]+ ± [\d.]+", cli("report a")))
+
+    cli("run cliff --set episodes=10 --set runs=3 --set env.time_limit=300 --out a")
+    assert numbers(40) == numbers(200) != []

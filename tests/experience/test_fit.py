@@ -56,7 +56,7 @@ def test_a_fit_has_curves_and_metrics_and_resumes_only_on_its_own_log(walk, tmp_
     assert jsarsa.fit(agent, log, KEY, callback=lambda _: True, **options).step == len(log)
     assert_same_bits(jsarsa.fit(agent, log, KEY, **options).q_values(), whole.q_values())
     edited = Experience(log.spec, log.transitions._replace(reward=-log.transitions.reward))
-    with pytest.raises(ValueError, match="another job"):
+    with pytest.raises(ValueError, match="does not match"):
         jsarsa.fit(agent, edited, KEY, **options)
     with pytest.raises(TypeError, match="a log cannot be played"):
         whole.evaluate(KEY)

@@ -1,9 +1,9 @@
 """What tells one Gymnasium environment from another, without stepping it."""
 
-import inspect
 from itertools import islice
 from typing import Any
 
+from jsarsa.core.names import signature_of
 from jsarsa.core.python_code import Variables, as_text, is_installed, source_of
 
 Settings = tuple[dict[str, Any], dict[str, str]]
@@ -32,7 +32,7 @@ def read_settings(env: Any, make: Any) -> Settings:
             name += "'"
         code[name], attributes = [type(layer)], dict(vars(layer))
         if layer is not layer.unwrapped:  # A wrapper's other attributes are often clocks and files.
-            arguments = inspect.signature(type(layer).__init__).parameters
+            arguments = signature_of(type(layer).__init__).parameters
             own = not is_installed(type(layer))
             attributes = {k: v for k, v in attributes.items() if own or k.lstrip("_") in arguments}
             attributes |= vars(layer).get("_saved_kwargs") or {}
