@@ -15,6 +15,8 @@ nav:
   - suites.md
   - measuring.md
   - studies.md
+  - pictures.md
+  - logs.md
   - storage.md
   - devices.md
   - extending.md

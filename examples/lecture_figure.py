@@ -24,10 +24,5 @@ exact = (
 ax = analysis.learning_curves(data)
 for color, value in enumerate(exact):
     ax.axhline(value, color=f"C{color}", linestyle="--")
-ax.legend(
-    ax.lines,
-    ["Sarsa", "Q-learning", *(f"exact: {value:.1f}" for value in exact)],
-    loc="lower right",
-)
-ax.set(ylim=(-120, 0), ylabel="return while exploring")
+    ax.text(10, value + 1, f"exact: {value:.1f}", color=f"C{color}")
 ax.figure.savefig("cliff.png")

@@ -5,7 +5,7 @@ import sys
 
 import jax
 
-from experiments.benchmarks import breadth, deep, host, interfaces, offline, peers
+from experiments.benchmarks import breadth, deep, host, interfaces, large_study, offline, peers
 
 SECTIONS = (
     peers.rates,
@@ -19,6 +19,7 @@ SECTIONS = (
     offline.off_policy,
     interfaces.interfaces,
     interfaces.studies,
+    large_study.large_study,
     host.on_the_host,
 )
 

@@ -1,14 +1,19 @@
 """The scripts in examples/ run and show what they claim."""
 
+import json
+import re
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
 
+import jsarsa
 from experiments.figures.random_walk import FIGURES, errors
-from tests.helpers import ROOT
+from jsarsa import analysis, envs
+from tests.helpers import KEY, ROOT, sarsa
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -24,10 +29,39 @@ def test_the_lecture_figure():
     assert Path("cliff.png").exists()
 
 
-def test_the_mountain_car_study():
-    found = example("mountain_car_study")
-    assert found["again"]["credit.lambda"] > 0
-    assert found["fresh"]["high"] < found["data"]["lengths"].mean()
+def test_the_taxi_comparison_is_run_grown_opened_and_watched(cli, monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    cli("run --out taxi", str(ROOT / "examples/taxi_comparison.toml"))
+    best, _, traces, plain = json.loads(cli("resume taxi --runs 40 --json"))
+    assert (best["runs"], best["setting"], traces["agent"]) == (40, "α = 1", "Sarsa(λ)")
+    assert plain["difference_high"] < traces["difference_low"] < 0
+    winner = jsarsa.open_study("taxi")
+    assert winner.returns.mean() == pytest.approx(best["mean"], 1e-5)
+    steps = int(re.search(r"in (\d+) steps", cli("watch taxi"))[1])
+    with Image.open("taxi/episode.gif") as gif:
+        assert 5 < gif.n_frames <= steps + 1
+
+
+def test_the_log_tells_what_the_other_policy_earns():
+    found = example("would_it_do_better")
+    truth = found["simulate"]([0, 1, 1], 20_000).groupby("machine")["profit"].sum()
+    assert abs(found["proposed"].value - truth.mean()) < found["proposed"].margin + 2 * truth.sem()
+    assert found["gain"].low > 0
+
+
+@pytest.mark.parametrize("task", [envs.CartPole, envs.MountainCar, envs.Acrobot])
+def test_a_control_tasks_episode_moves(task):
+    result = jsarsa.train(sarsa(jsarsa.Network()), task(time_limit=30), KEY, steps=1)
+    log = analysis.animate_episode(result, KEY, "episode.gif")
+    with Image.open("episode.gif") as gif:
+        assert 3 < gif.n_frames <= len(log) + 1
+
+
+def test_a_grid_is_seen_being_learned(cli):
+    cli("run gridworld --set episodes=6 --set runs=2 --set env.time_limit=500 --out a")
+    cli("watch a --learning --run 1")
+    with Image.open("a/learning.gif") as gif:
+        assert gif.n_frames == 6
 
 
 def test_the_new_rule():

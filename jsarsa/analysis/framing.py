@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 
 def frame(ax: Axes, summary: xr.Dataset, time: str, end: int) -> None:
-    """Leave out a start that dwarfs the gaps between curves, and a long end in which nothing changes."""
+    """Leave out a start that dwarfs the gaps between curves, and a long flat end."""
     curves, margins = (
         x.transpose(..., time).values.reshape(-1, summary.sizes[time])
         for x in (summary["partial"], summary["high"] - summary["estimate"])

@@ -18,6 +18,7 @@ from jsarsa.envs.maps import MAX_MAP_CHARACTERS
 from jsarsa.host.environment import HostEnvironment
 
 MAP_STEPS_PER_CELL = 20_000
+_RIVALS = {"steps": ["episodes"], "episodes": ["steps", "window"]}
 
 
 def presets() -> dict[str, str]:
@@ -134,6 +135,6 @@ def _assign(settings: dict[str, Any], names: list[str], value: Any, path: str) -
             table[name] = {"type": table[name]}
         if not isinstance(table := table[name], dict):
             raise ValueError(f"--set {path}: {name} is {table!r}, which has no settings inside it")
-    if rival := {"steps": "episodes", "episodes": "steps"}.get(last.lower()):
+    for rival in _RIVALS.get(last.lower(), ()):
         table.pop(matching(rival, table), None)  # type: ignore[arg-type]
     table[matching(last, table) or last] = value

@@ -263,8 +263,9 @@ class EpisodeRecorder(Recorder):
 
     def curves(self, logs: EpisodeLog, points: int) -> dict[str, np.ndarray]:
         slot, env = np.divmod(np.arange(points), self.num_envs)
-        done = slot < logs.finished[:, env]
-        columns = (
-            np.where(done, logs.episodes[:, 2 * self.places(points) + i], np.nan) for i in range(2)
-        )
-        return dict(zip(("returns", "lengths"), columns, strict=True))
+        by_env = np.reshape(logs.episodes, (-1, self.num_envs, self.capacity, 2))
+        in_turn = by_env[:, :, : -(-points // self.num_envs)].transpose(3, 0, 2, 1)
+        both = np.array(in_turn.reshape(2, len(by_env), -1)[..., :points], order="C")
+        behind = np.flatnonzero(np.sum(logs.finished, 1) < points)
+        both[:, behind] = np.where(slot < logs.finished[behind][:, env], both[:, behind], np.nan)
+        return dict(zip(("returns", "lengths"), both, strict=True))
