@@ -13,6 +13,7 @@ from jsarsa.analysis.curves import new_axes
 from jsarsa.analysis.routes import greedy_route, legal_values
 from jsarsa.analysis.words import plain
 from jsarsa.core.spec import UNBOUNDED, Box, Spec
+from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.envs.blackjack import Blackjack
 from jsarsa.envs.grids import GridWorld
 
@@ -23,6 +24,7 @@ _KINDS = {"#": "#37474f", "H": "#bdbdbd", "C": "#bdbdbd"}
 _NAMES = {"H": "pit", "C": "cliff", "G": "goal"}
 
 
+@jit_as_it_is_now
 def preferences(spec: Spec, agent: Agent[Any], state: Any) -> jax.Array:
     """Return what the greedy policy goes by, as `[states, actions]`."""
     obs = jax.vmap(spec.observation)(jnp.arange(spec.num_states, dtype=jnp.int32))

@@ -1,5 +1,6 @@
 """Reading and writing CSV files."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,20 @@ _MISSING = ["", "nan", "NaN", "NULL", "#N/A"]
 def read_csv(path: Path, separator: str, decimal: str) -> pd.DataFrame:
     """Return the rows that are not blank, numbered as a spreadsheet would."""
     try:
-        frame = pd.read_csv(
-            path,
-            sep="\t" if separator in ("tab", "\\t") else separator,
-            decimal=decimal,
-            index_col=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            keep_default_na=False,
-            na_values=_MISSING,
-            low_memory=False,
-        )
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            frame = pd.read_csv(
+                path,
+                sep="\t" if separator in ("tab", "\\t") else separator,
+                decimal=decimal,
+                index_col=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=_MISSING,
+                low_memory=False,
+            )
+    except pd.errors.ParserWarning:  # pandas would drop them.
+        raise ValueError(f"a row has more cells than there are column names. {_ADVICE}") from None
     except UnicodeDecodeError:
         raise ValueError("the file is not UTF-8 text; save it as CSV UTF-8") from None
     except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:

@@ -1,5 +1,6 @@
 """Users' columns, read so that every complaint names its row and column."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -76,7 +77,7 @@ class Column(NamedTuple):
 
 
 def _folded(label: Any) -> Any:
-    return label.casefold() if isinstance(label, str) else label
+    return unicodedata.normalize("NFKC", label).casefold() if isinstance(label, str) else label
 
 
 def labels_of(*columns: Column) -> tuple[Any, ...]:

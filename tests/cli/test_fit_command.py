@@ -43,9 +43,10 @@ def test_a_file_as_spreadsheets_save_it_gives_the_same_result(cli):
         (LOG.encode("utf-16"), "not UTF-8"),
         (LOG.replace("2,new,call,2.5", "\n2,new,call,", 1).encode(), "row 5, column 'reward'"),
         (LOG.replace("reward", "pay").encode(), "no column 'reward'"),
+        (LOG.replace("0.5", "0,5", 1).encode(), "more cells"),
         (b"", "first line"),
     ],
-    ids=["semicolons", "utf-16", "gap", "column", "empty"],
+    ids=["semicolons", "utf-16", "gap", "column", "decimal comma", "empty"],
 )
 def test_a_file_that_cannot_be_read_is_explained(cli, content, words):
     Path("log.csv").write_bytes(content)

@@ -94,6 +94,7 @@ def test_a_bad_cell_is_named_by_its_row_and_column(column, row, value, words):
         ({"Obs": [0] * 6, "OBS": [0] * 6, "obs": None}, "2 columns called 'obs'"),
         ({"action": None}, "no column 'action'"),
         ({"action": ["go", "Go", *["stay"] * 4]}, "row 1, column 'action' .* one spelling"),
+        ({"action": ["caf\xe9", "cafe\u0301"] * 3}, "row 1, column 'action' .* one spelling"),
         ({"mask": np.tile([True, False], (6, 1))}, "row 0, column 'action' .* mask rules out"),
     ],
 )
