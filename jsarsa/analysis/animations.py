@@ -78,7 +78,7 @@ def animate_episode(
         return log
     log = play(result.env, max_steps=max_steps)
     if isinstance(task, GridWorld):
-        scene = grid_scene(task, preferences(task.spec, result.agent, result.run_state(run)))
+        scene = grid_scene(task, preferences(result.agent, result.run_state(run), task.spec))
         milliseconds = min(300, 10_000 // len(log))
     else:
         draw, milliseconds = next(x for kind, x in CONTROL_SCENES.items() if isinstance(task, kind))
@@ -98,7 +98,8 @@ def animate_learning(
     grid, path = check_type("animate_learning: env", shown_task(env), GridWorld), _gif_path(path)
     if options.get("steps"):
         options = {"window": max(1, int(options["steps"]) // WINDOWS)} | options
-    result = train(agent, env, key, metrics={"values": partial(preferences, grid.spec)}, **options)
+    metrics = {"values": lambda agent, state: preferences(agent, state, grid.spec)}
+    result = train(agent, env, key, metrics=metrics, **options)
     tables = result.metrics["values"][0]
     chosen = np.unique(np.geomspace(1, len(tables), FRAMES).round().astype(int)) - 1
     floor = np.isin(grid.cells.ravel(), ["S", "."])

@@ -25,7 +25,7 @@ _NAMES = {"H": "pit", "C": "cliff", "G": "goal"}
 
 
 @jit_as_it_is_now
-def preferences(spec: Spec, agent: Agent[Any], state: Any) -> jax.Array:
+def preferences(agent: Agent[Any], state: Any, spec: Spec) -> jax.Array:
     """Return what the greedy policy goes by, as `[states, actions]`."""
     obs = jax.vmap(spec.observation)(jnp.arange(spec.num_states, dtype=jnp.int32))
     return jax.vmap(lambda one: agent.preferences(state, agent.begin(state, one)))(obs)

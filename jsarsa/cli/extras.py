@@ -27,9 +27,9 @@ def extras(result: Result) -> xr.Dataset:
     agent, env, state = result.agent, result.env, result.run_state()
     found: dict[str, Any] = {}
     if isinstance(env, GridWorld):
-        found["learned_values"] = _TABLE, np.asarray(preferences(env.spec, agent, state))
+        found["learned_values"] = _TABLE, np.asarray(preferences(agent, state, env.spec))
     elif _is(env, Blackjack):
-        found["blackjack_values"] = _TABLE, np.asarray(preferences(env.spec, agent, state))
+        found["blackjack_values"] = _TABLE, np.asarray(preferences(agent, state, env.spec))
     elif _is(env, MountainCar):
         x, y, best = surface(agent, state, env.spec)
         found["surface"] = xr.DataArray(best, {"position": x, "velocity": y})
