@@ -8,12 +8,12 @@ import pytest
 
 import jsarsa
 from experiments.accelerators.programs import PROGRAMS
+from experiments.checks.training.test_devices import check_accelerator_branches
 from jsarsa import train
 from jsarsa._xla.backend import compiling_for
 from jsarsa.execution import driver, runner
 from jsarsa.execution.layout import bytes_of
 from tests.helpers import KEY, assert_same_bits
-from tests.training.test_devices import check_accelerator_branches
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

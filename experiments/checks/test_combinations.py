@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.agents.test_contract import ALLOWED, CREDITS, QS, TARGETS, check_contract
+from experiments.checks.agents.test_contract import ALLOWED, CREDITS, QS, TARGETS, check_contract
 from tests.helpers import sarsa
 
 

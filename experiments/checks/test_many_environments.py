@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import jsarsa
+from experiments.checks.agents.test_sharing import check_identities
 from jsarsa import Traces, envs
-from tests.agents.test_sharing import check_identities
 from tests.helpers import KEY, sarsa
 
 every_width = pytest.mark.parametrize("num_envs", [1, 8, 64, 1024])

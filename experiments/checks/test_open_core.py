@@ -8,11 +8,11 @@ import optax
 import pytest
 
 import jsarsa
+from experiments.checks.agents.test_own_agents import check_overrides_of_q
+from experiments.checks.agents.test_protocols import NETWORK, check_pooled
+from experiments.checks.training.test_gradients import CREDITS, check_gradients
 from jsarsa import Loop, envs
-from tests.agents.test_own_agents import check_overrides_of_q
-from tests.agents.test_protocols import NETWORK, check_pooled
 from tests.helpers import KEY, assert_same_bits, python, sarsa
-from tests.training.test_gradients import CREDITS, check_gradients
 
 SMOOTH = jsarsa.MLP((4,), activation="tanh")
 QS = {

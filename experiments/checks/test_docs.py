@@ -56,7 +56,7 @@ def test_toml_examples_build():
         for page in PAGES
         for text in blocks(page, "toml")
     ]
-    assert any(study.sweep for study in studies)
+    assert {study.compares for study in studies} == {True, False}
 
 
 PUBLIC = {

@@ -10,8 +10,8 @@ from gymnasium import spaces, wrappers
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import jsarsa
+from experiments.checks.envs.test_gymnasium import TwoSteps
 from jsarsa import envs
-from tests.envs.test_gymnasium import TwoSteps
 from tests.helpers import KEY, sarsa
 
 CELL = spaces.Box(-1, 2, (2,), int)
