@@ -1,13 +1,11 @@
 """The examples in the docs run and show what they claim."""
 
 import doctest
-import importlib
 import inspect
 import re
 import tomllib
 from pathlib import Path
 
-import jax
 import pytest
 
 import jsarsa
@@ -27,23 +25,11 @@ def blocks(page, language):
     )
 
 
-def can_run(block):
-    """Flax's NNX lags behind jax. The tests on the older versions run its example."""
-    if "import nnx" not in block:
-        return True
-    try:
-        importlib.import_module("flax.nnx")
-    except ImportError, AttributeError:
-        assert jax.__version_info__ >= (0, 11)
-        return False
-    return True
-
-
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_python_examples_run_and_print_what_their_comments_say(page, capsys):
-    code = "\n".join(filter(can_run, blocks(page, "python")))
+    code = "\n".join(blocks(page, "python"))
     exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
     printed = capsys.readouterr().out.splitlines()
     for claim in re.findall(r"# prints (.*)", code):

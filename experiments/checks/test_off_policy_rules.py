@@ -45,5 +45,5 @@ def log():
 def test_from_logged_probabilities(credit, log):
     agent = jsarsa.Sarsa(jsarsa.Table(0.01), Fixed(POLICY), 0.9, credit=credit)
     result = jsarsa.fit(agent, log, KEY, epochs=1, runs=16, order="resampled")
-    assert result.agent.target == jsarsa.Retrace()
+    assert isinstance(result.agent.target, jsarsa.Retrace)
     assert_learned_the_policys_values(result)

@@ -69,7 +69,7 @@ def check_ranges(batch: Transition, spec: Spec) -> None:
 
 def with_next_actions(batch: Transition) -> Transition:
     given = np.full(len(batch.action), _MISSING) if batch.next_action is None else batch.next_action
-    following = np.where(batch.truncated, _MISSING, np.append(batch.action[1:], _MISSING))
+    following = np.where(batch.truncated, _MISSING, np.append(batch.action[1:], [_MISSING]))
     for now, then in zip(*map(jax.tree.leaves, (batch.obs, batch.next_obs)), strict=True):
         following[:-1][(now[1:] != then[:-1]).any(tuple(range(1, now.ndim)))] = _MISSING
     actions = np.where(given != _MISSING, given, np.where(batch.terminated, 0, following))

@@ -199,5 +199,5 @@ class _Reader:
             np.add.at(policy, cells.here[rows], chances)
             policy /= policy.sum(1, keepdims=True)
         found = coverage(self.log, policy, discount)
-        spread = np.ptp(np.append(q[cells.counts[cells.here[rows]] > 0], 0))
+        spread = np.ptp(np.append(q[cells.counts[cells.here[rows]] > 0], [0]))
         return found.unseen, float(spread), found.earned
