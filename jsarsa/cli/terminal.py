@@ -67,7 +67,7 @@ def show(found: Findings, frame: pd.DataFrame, grid: GridWorld | None, console: 
             numbers[title] = ["", *cells[1:]] if name == "difference" else cells
     if labels or numbers:
         print_columns(console, labels, numbers)
-    notes += [f"In every run, {value}: {', '.join(names)}." for value, names in alike.items()]
+    notes += [f"In every run, {' = '.join(names)} = {value}." for value, names in alike.items()]
     if any((shown[f"{name}_runs"] < shown["runs"]).any() for name in titles):
         notes.append("? Only so many runs ended an episode there, and their mean would mislead.")
     if "greedy_cut" in shown and shown["greedy_cut"].any():

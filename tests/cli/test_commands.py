@@ -12,7 +12,7 @@ def test_the_main_job(cli):
     assert printed.count("*") == 10
     assert "Distance from the exact values" in printed
     assert "± 0 " not in printed
-    assert "In every run, 2: mean return, last tenth, greedy." in printed
+    assert "In every run, mean return = last tenth = greedy = 2." in printed
     stored = {path.name for path in Path("results/gridworld").iterdir()}
     assert {
         "settings.toml",

@@ -41,7 +41,8 @@ def filmed(recipe: Recipe, most_steps: int) -> tuple[Any, Filming]:
     else:
         takes_mode = "render_mode" in signature_of(source).parameters
         env = source(**options | ({"render_mode": "rgb_array"} if takes_mode else {}))
-    if not isinstance(env, gymnasium.Env) or env.render_mode != "rgb_array":
+    renders = env.render_mode == "rgb_array" and "rgb_array" in env.metadata.get("render_modes", ())
+    if not (isinstance(env, gymnasium.Env) and renders):
         env.close()
         raise ValueError('a GIF needs a single environment that renders with "rgb_array"')
     camera = Filming(env, most_steps)
