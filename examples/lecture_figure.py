@@ -24,5 +24,5 @@ exact = (
 ax = analysis.learning_curves(data)
 for color, value in enumerate(exact):
     ax.axhline(value, color=f"C{color}", linestyle="--")
-    ax.text(10, value + 1, f"exact: {value:.1f}", color=f"C{color}")
+    ax.text(800, value - 7, f"exact: {value:.1f}", color=f"C{color}")
 ax.figure.savefig("cliff.png")
