@@ -20,6 +20,7 @@ SECTIONS = (
     interfaces.interfaces,
     interfaces.studies,
     large_study.large_study,
+    large_study.records_and_comparisons,
     host.on_the_host,
 )
 

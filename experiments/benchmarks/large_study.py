@@ -1,4 +1,4 @@
-"""What a large study costs beyond its training."""
+"""What a large study costs beyond its training, and how fast the tools around one are."""
 
 import subprocess
 import sys
@@ -6,8 +6,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import jax
+
 import jsarsa
+from experiments.benchmarks.rows import header, row
 from experiments.benchmarks.timing import seconds
+from jsarsa import analysis
 from jsarsa.cli.sources import read_source
 from jsarsa.cli.study import Study
 
@@ -31,3 +35,20 @@ def large_study() -> None:
         f"\n`jsarsa run cliff --set runs={RUNS}` takes {whole:.1f} s, which is "
         f"{whole / training:.2f} times its training, and writes {size:.1f} GB"
     )
+
+
+def records_and_comparisons() -> None:
+    header("On the windy grid")
+    env, key = jsarsa.envs.WindyGridWorld(), jax.random.key(0)
+    agent = jsarsa.Sarsa(jsarsa.Table(0.5), jsarsa.EpsilonGreedy(), discount=1.0)
+    result = jsarsa.train(agent, env, key, episodes=500)
+    for episodes in (10, 100_000):
+        row(
+            f"`record`, {episodes:,} episodes",
+            partial(result.record, key, episodes, greedy=False),
+            len,
+        )
+    grid = {"q.step_size": [0.1, 0.3, 0.5, 0.7]}
+    agents = {"a": (agent, grid), "b": (agent.replace(target=jsarsa.Expected()), grid)}
+    compare = partial(analysis.compare, agents, env, key, steps=50_000, runs=100)
+    row("`compare`, 2 agents x 4 settings x 100 runs", compare, 2 * 5 * 100 * 50_000)
