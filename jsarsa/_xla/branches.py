@@ -14,7 +14,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jsarsa._xla.backend import by_platform, jit_is_off
-from jsarsa._xla.hints import after, fence
+from jsarsa._xla.hints import after, fence, with_derivative_of
 from jsarsa._xla.looping import if_due, inner_scan
 
 
@@ -66,8 +66,7 @@ def repeat_if[T](
 
         return if_due(due, partial(_over_the_old, every) if rewrites else every, leaves)
 
-    in_place: Any = jax.custom_jvp(lambda *given: by_platform(as_loop, as_cond, *given))
-    in_place.defjvp(lambda primals, tangents: jax.jvp(as_cond, primals, tangents))
+    in_place = with_derivative_of(as_cond, partial(by_platform, as_loop, as_cond))
     return jax.tree.unflatten(structure, in_place(due, list(traced.consts), jax.tree.leaves(state)))
 
 

@@ -61,3 +61,21 @@ def after(earlier: Array, value: Array) -> Array:
 def in_turn(table: Array | None, value: Array) -> Array:
     """Return `value`, such that a write that uses it follows the write that made `table`."""
     return after(table, value) if WHOLE_LOOPS and table is not None else value
+
+
+def unless_batched(single: Callable[..., Array], plain: Callable[..., Array]) -> Any:
+    """Return `single`, for which `plain` stands in under `vmap` and in derivatives."""
+    either: Any = jax.custom_batching.custom_vmap(single)
+
+    @either.def_vmap
+    def batched(size: int, is_batched: list[bool], *arguments: Array) -> tuple[Array, bool]:
+        return jax.vmap(plain, [0 if one else None for one in is_batched])(*arguments), True
+
+    return with_derivative_of(plain, either)
+
+
+def with_derivative_of(plain: Callable[..., Any], fast: Callable[..., Any]) -> Any:
+    """Return `fast`, which may lack a reverse mode, as `custom_vmap` and `while_loop` do."""
+    function: Any = jax.custom_jvp(lambda *arguments: fast(*arguments))
+    function.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
+    return function

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa._xla.backend import by_platform
-from jsarsa._xla.hints import alone, fence, in_turn
+from jsarsa._xla.hints import alone, fence, in_turn, with_derivative_of
 
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 _COMBINE: dict[str, Any] = {"add": jnp.add, "set": lambda old, new: new, "max": jnp.maximum}
@@ -119,7 +119,8 @@ def _read(width: int, table: Array, index: Array) -> Array:
         start = [index.reshape(()) * width]
         rows = jax.lax.dynamic_slice(table, start, [width], allow_negative_indices=False)
     else:
-        rows = _rows(table, width).at[index].get(**_TRUSTED)
+        # XLA clamps each index all the same, in half the instructions if it has no sign.
+        rows = _rows(table, width).at[index.astype(jnp.uint32)].get(**_TRUSTED)
     return rows.reshape(*index.shape, width)
 
 
@@ -164,7 +165,4 @@ def _batchable(
         result = fast(table.ravel(), index + _offsets(index.shape, table.shape[1] // width), *rest)
         return result.reshape(table.shape) if writes else result, True
 
-    # `custom_vmap` has no reverse mode, so derivatives take the plain route.
-    function: Any = jax.custom_jvp(lambda *arguments: fast(*arguments))
-    function.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
-    return function
+    return with_derivative_of(plain, fast)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa._xla.hints import stored
+from jsarsa._xla.hints import stored, unless_batched
 from jsarsa.core.arithmetic import or_nan, times
 from jsarsa.core.random import scrambled
 from jsarsa.core.spec import in_range
@@ -61,8 +61,13 @@ def _expectation_derivative(given: Any, changes: Any) -> tuple[Array, Array]:
     return expectation(*given), total(changes[0] * worth + probabilities * changes[1])
 
 
-def pick(values: Array, action: Array) -> Array:
-    """Return `values[action]`, or NaN for an action that does not exist."""
+def _read(values: Array, action: Array) -> Array:
+    """Alone, selections would become branches, which a CPU mispredicts."""
+    chosen = jax.lax.dynamic_index_in_dim(values, action, 0, False, allow_negative_indices=False)
+    return or_nan(in_range(action, len(values)), chosen)
+
+
+def _selected(values: Array, action: Array) -> Array:
     if len(values) > UNROLL_UP_TO:
         chosen = jnp.where(jnp.arange(len(values), dtype=jnp.int32) == action, values, 0).sum()
         return or_nan(in_range(action, len(values)), chosen)
@@ -71,6 +76,14 @@ def pick(values: Array, action: Array) -> Array:
     for index, value in enumerate(values):
         chosen = jnp.where(action == index, value, chosen)
     return chosen
+
+
+_pick = unless_batched(_read, _selected)
+
+
+def pick(values: Array, action: Array) -> Array:
+    """Return `values[action]`, or NaN for an action that does not exist."""
+    return _pick(jnp.asarray(values), jnp.asarray(action))
 
 
 def draw(weights: Array, uniform: Array) -> Array:

@@ -80,7 +80,7 @@ class Ledger(NamedTuple):
     def settled(self, weights: Array, due: Array | None = None) -> tuple[Array, Ledger]:
         """Bring every feature up to date and open a new page, unless `due` is false."""
         new, actions = Page.start(*self.page.blocks.left.shape), len(weights) // len(self.stamp)
-        paid, left = select(due, self.page.since_each(), new.steps).at(self.stamp)
+        paid, left = stored(select(due, self.page.since_each(), new.steps).at(self.stamp))
         # On the flat tables, so that both are updated in place.
         weights += _payment(self.trace.reshape(*paid.shape, actions), paid).ravel()
         trace = self.trace * jnp.repeat(in_turn(weights, left), actions)

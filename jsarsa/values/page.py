@@ -36,7 +36,7 @@ class Units(NamedTuple):
         return Units(self.paid + times(self.left, later.paid), self.left * later.left)
 
     def at(self, index: Array) -> Units:
-        return Units(*(stored(take(part.ravel(), index, part.shape[1])) for part in self))
+        return Units(*(take(part.ravel(), index, part.shape[1]) for part in self))
 
     def renewed(self, index: Array) -> Units:
         new = (jnp.arange(len(self.left), dtype=jnp.int32) == index)[:, None]
@@ -68,7 +68,7 @@ class Page(NamedTuple):
         return self.now == len(self.steps.left) - 1
 
     def since(self, steps: Array) -> Units:
-        return self.steps.at(steps).then(self.blocks.at(steps >> BLOCK_BITS))
+        return jax.tree.map(stored, self.steps.at(steps).then(self.blocks.at(steps >> BLOCK_BITS)))
 
     def since_each(self) -> Units:
         return self.steps.then(Units(*(jnp.repeat(part, BLOCK, axis=0) for part in self.blocks)))

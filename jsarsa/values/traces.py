@@ -162,6 +162,8 @@ def _lazily(q: Linear, q_state: Any, pairs: Pairs, rule: Rule) -> LinearState:
         return Effect(decay, gain, *further)
 
     q_state, share = _shares(q, q_state, pairs, held)
+    # Each on its own, or XLA would work out δ again for every row.
+    pairs = pairs._replace(given=jax.tree.map(stored, pairs.given))
     decay, *changes = each(effect, envs, traces, pairs, share)
     decay = select(pairs.valid, decay, jnp.ones_like(decay))
     shared = Effect(decay, *zero_unless(pairs.valid, changes))
