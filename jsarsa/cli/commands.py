@@ -1,5 +1,8 @@
 """The `jsarsa` command."""
 
+import functools
+import gc
+import importlib
 import io
 import sys
 import tomllib
@@ -96,7 +99,7 @@ def run(
 ) -> None:
     """Train, store the results and report on them."""
     _refuse_unknown([source, *context.args] if source.startswith("--") else context.args, context)
-    _actions().run(
+    _slow_import("actions").run(
         source,
         out,
         changes or [],
@@ -128,13 +131,13 @@ def resume(
     """Finish a study from its last checkpoint, or add runs, settings or agents to it."""
     changes = [*(changes or []), *[f"runs={runs}"] * (runs is not None)]
     options = {"as_json": as_json, "device": device, "distributed": distributed}
-    _actions().resume(path, file, changes, modules or [], **options)
+    _slow_import("actions").resume(path, file, changes, modules or [], **options)
 
 
 @app.command()
 def report(path: Stored, as_json: AsJson = False) -> None:
     """Print a finished study's summary, and draw its figures again."""
-    _actions().report(path, as_json=as_json)
+    _slow_import("actions").report(path, as_json=as_json)
 
 
 @app.command()
@@ -146,7 +149,7 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Play a finished study's agents greedily. Its stored results stay as they are."""
-    _actions().evaluate(path, episodes, modules or [], as_json=as_json, device=device)
+    _slow_import("actions").evaluate(path, episodes, modules or [], as_json=as_json, device=device)
 
 
 @app.command()
@@ -166,7 +169,7 @@ def watch(
 ) -> None:
     """Play an episode with a finished study's agent, and save it as a GIF."""
     options = {"seed": seed, "run": run, "greedy": not explore, "max_steps": max_steps}
-    _actions().watch(path, _choice(agent, setting, modules), gif, learning, **options)
+    _slow_import("actions").watch(path, _choice(agent, setting, modules), gif, learning, **options)
 
 
 @app.command()
@@ -178,11 +181,11 @@ def values(
     modules: Modules = None,
 ) -> None:
     """Print the values and greedy actions of a finished study's agent, as CSV."""
-    _actions().values(path, _choice(agent, setting, modules), run)
+    _slow_import("actions").values(path, _choice(agent, setting, modules), run)
 
 
 def _choice(agent: str | None, setting: list[str] | None, modules: list[str] | None) -> Any:
-    return _actions().Choice(agent, setting or [], modules or [])
+    return _slow_import("actions").Choice(agent, setting or [], modules or [])
 
 
 def _column(holds: str) -> Any:
@@ -217,15 +220,13 @@ def fit(
     decimal: Annotated[str, typer.Option(help="The decimal mark.")] = ".",
 ) -> None:
     """Tell from a log what its policy earns, and what another would."""
-    from jsarsa.cli import logs  # Slow to import.
-
     columns = {"obs": obs, "action": action, "reward": reward, "terminated": terminated}
     columns |= {"truncated": truncated, "next_obs": next_obs, "next_action": next_action}
     columns |= {"episode": episode, "step": step, "probability": probability}
     options: Any = {"epochs": epochs, "resamples": resamples, "device": device, "seed": seed}
     options |= {"discount": discount, "as_json": as_json}
     cache.enable()
-    logs.fit(log, columns, (separator, decimal), policy, changes or [], out, **options)
+    _slow_import("logs").fit(log, columns, (separator, decimal), policy, changes or [], out, **options)
 
 
 def _refuse_unknown(words: list[str], context: typer.Context) -> None:
@@ -246,12 +247,19 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
         say(f"warning: {message}")
 
 
-def _actions() -> Any:
-    from jsarsa.cli import (
-        actions,  # Slow to import, and `list`, `show` and `--help` need none of it.
-    )
+@functools.cache
+def _slow_import(name: str) -> Any:
+    """Load a part of the command that `list`, `show` and `--help` do without.
 
-    return actions
+    The libraries' objects last as long as the process. Searching them for cycles, now and again
+    at the exit, would add a fifth to a short command.
+    """
+    gc.disable()
+    try:
+        return importlib.import_module(f"jsarsa.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main(arguments: list[str] | None = None) -> None:
