@@ -5,11 +5,13 @@ import sys
 
 import jax
 
-from experiments.benchmarks import breadth, deep, host, interfaces, large_study, offline, peers
+from experiments.benchmarks import breadth, deep, features, host, interfaces, large_study, networks, offline, peers
 
 SECTIONS = (
     peers.rates,
     peers.time_to_solve,
+    networks.large_networks,
+    features.by_interface,
     breadth.agents,
     breadth.sizes,
     breadth.environments,

@@ -10,7 +10,7 @@ import jsarsa
 from experiments.accelerators.workloads import Catch
 from experiments.benchmarks import with_flax
 from experiments.benchmarks.rows import header, train, trained_row
-from experiments.benchmarks.timing import seconds
+from experiments.benchmarks.timing import in_alternation
 from experiments.deep.agents import EXPLORING, LONG_RETURNS, dqn, recurrent
 from experiments.deep.tasks import MemoryChain
 from jsarsa import envs
@@ -49,8 +49,8 @@ def beside_flax(agent, env, num_envs: int, steps: int, runs: int, **options) -> 
     def theirs():
         last["theirs"] = jax.block_until_ready(learn(keys))[0]
 
-    first, *later = [(seconds(ours), seconds(theirs)) for _ in range(4)]
-    rates = [runs * steps / median(times) / 1e3 for times in zip(*later, strict=True)]
+    first, later = in_alternation(ours, theirs, turns=3)
+    rates = [runs * steps / taken / 1e3 for taken in later]
     scores = last["ours"].evaluate(KEY).mean(), score(last["theirs"], keys).mean()
     pairs = (", ".join(f"{x:.3g}" for x in pair) for pair in (first, scores))
     return [*(f"{rate:,.1f}" for rate in rates), f"{rates[0] / rates[1]:.2f}", *pairs]

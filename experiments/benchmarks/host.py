@@ -10,11 +10,10 @@ import numpy as np
 
 import jsarsa
 from experiments.benchmarks.rows import train
-from experiments.benchmarks.timing import seconds
+from experiments.benchmarks.timing import in_alternation
 from experiments.benchmarks.workloads import network, sarsa
 from jsarsa import envs
 
-ROUNDS = 7
 
 
 def python_loop(make, steps: int) -> None:
@@ -112,11 +111,7 @@ def on_the_host() -> None:
             print(f"| {name} | not installed | | | |")
             continue
         ours = partial(train, agent, env, 1, steps=steps)
-        ours()
-        pairs = [(seconds(ours), seconds(partial(peer, make, steps))) for _ in range(ROUNDS)]
-        rates = (
-            f"{steps / statistics.median(side) / 1e3:.0f}" for side in zip(*pairs, strict=True)
-        )
-        ratio = statistics.median(theirs / own for own, theirs in pairs)
+        own, theirs = in_alternation(ours, partial(peer, make, steps), turns=7)[1]
+        rates, ratio = (f"{steps / taken / 1e3:.0f}" for taken in (own, theirs)), theirs / own
         label = "Python loop" if peer is python_loop else "environment alone"
         print(f"| {name} | {label} | {' | '.join(rates)} | {ratio:.2f} |", flush=True)

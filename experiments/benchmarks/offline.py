@@ -57,13 +57,13 @@ def logs_and_swift() -> None:
     for epochs in (1, 60):
         ours = partial(jsarsa.fit, LOGGED, log, KEY, epochs=epochs)
         theirs, steps = partial(loop, *log.transitions[:6], epochs), epochs * len(log)
-        pair(f"`fit`, 1M rows, epochs={epochs}", steps, in_alternation(ours, theirs))
+        pair(f"`fit`, 1M rows, epochs={epochs}", steps, in_alternation(ours, theirs)[1])
     q = jsarsa.Linear(jsarsa.TileCoding(8, 8), 0.01)
     swift = jsarsa.Sarsa(q, jsarsa.EpsilonGreedy(0), 1.0, credit=jsarsa.Swift())
     ours = partial(train, swift, CAR, 64, steps=10_000)
     theirs = partial(with_swiftsarsa.call, with_swiftsarsa.mountain_car, 640_000)
-    ours()
-    pair("`Swift`, 64 runs", 640_000, np.median([(seconds(ours), theirs()) for _ in range(3)], 0))
+    timed = in_alternation(partial(seconds, ours), theirs, turns=3, clock=lambda run: run())
+    pair("`Swift`, 64 runs", 640_000, timed[1])
 
     print("\n| Rows read, and fitted 20 times | Seconds | Peak MiB |\n|---|--:|--:|")
     for rows in (10**6, 10**7):

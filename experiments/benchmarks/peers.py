@@ -2,39 +2,58 @@
 
 import statistics
 import time
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import jax
 
 import jsarsa
-from experiments.benchmarks.timing import first_and_median, in_new_process, peak_mebibytes
+from experiments.benchmarks.timing import in_alternation, in_new_process, new_process, peak_mebibytes, seconds
 from experiments.benchmarks.workloads import WORKLOADS
 
 
-def _measure(workload: str, contender: str) -> tuple[float, float, float]:
+@cache
+def _made(workload: str, contender: str):
     runs, steps, contenders = WORKLOADS[workload]
     jax.random.key(0).block_until_ready()  # Starting the backend is no contender's own cost.
-    first, median = first_and_median(contenders[contender](runs, steps))
-    return runs * steps / median, first, peak_mebibytes()
+    return contenders[contender](runs, steps)
+
+
+def _seconds(workload: str, contender: str) -> float:
+    return seconds(_made(workload, contender))
+
+
+def _prepare(workload: str, contender: str) -> None:
+    _made(workload, contender)
+
+
+def _side_by_side(workload: str, processes: ExitStack) -> None:
+    """Each contender has a process of its own, so that its peak memory is its own too."""
+    (runs, steps, contenders), pools = WORKLOADS[workload], {}
+    for name in contenders:
+        pool = processes.enter_context(new_process())
+        try:
+            pool.submit(_prepare, workload, name).result()
+            pools[name] = pool
+        except ModuleNotFoundError as error:
+            print(f"| {workload} | {name} | needs {error.name} | | |")
+
+    def clock(name: str) -> float:
+        return pools[name].submit(_seconds, workload, name).result()
+
+    firsts, medians = in_alternation(*pools, turns=9, clock=clock)
+    for place, (name, first, median) in enumerate(zip(pools, firsts, medians, strict=True)):
+        title, ratio = ("", f" ({median / medians[0]:.3g}x)") if place else (workload, "")
+        rate, peak = runs * steps / median / 1e6, pools[name].submit(peak_mebibytes).result()
+        print(f"| {title} | {name} | {rate:.3g}{ratio} | {first:.1f} | {peak:.0f} |", flush=True)
 
 
 def rates() -> None:
-    print("| Workload | Contender | M steps/s | First row over this | First call, s | Peak MiB |")
-    print("|---|---|--:|--:|--:|--:|")
-    for workload, (_, _, contenders) in WORKLOADS.items():
-        reference = None
-        for contender in contenders:
-            try:
-                rate, first, peak = in_new_process(_measure, workload, contender)
-            except ModuleNotFoundError as error:
-                print(f"| | {contender} | needs {error.name} | | | |")
-                continue
-            name, ratio = (workload, "") if reference is None else ("", f"{reference / rate:.2f}x")
-            reference = reference or rate
-            print(
-                f"| {name} | {contender} | {rate / 1e6:.3g} | {ratio} | {first:.1f} | {peak:.0f} |",
-                flush=True,
-            )
+    print("| Workload | Contender | M steps/s | First call, s | Peak MiB |\n|---|---|--:|--:|--:|")
+    for workload in WORKLOADS:
+        with ExitStack() as processes:
+            _side_by_side(workload, processes)
 
 
 EVERY, MOST = 20 * 1024, 480 * 1024

@@ -26,10 +26,13 @@ def first_and_median(run, least: float = 0.4) -> tuple[float, float]:
     return first, statistics.median(later)
 
 
-def in_alternation(*runs, turns: int = 5) -> list[float]:
-    """Return each one's median seconds after its first call. A slow spell then hits them alike."""
-    rounds = [[seconds(run) for run in runs] for _ in range(1 + turns)]
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+def in_alternation(*runs, turns: int = 5, clock=seconds) -> tuple[list[float], list[float]]:
+    """Return each one's seconds in its first call, and its median after that.
+
+    A slow spell of the machine hits them alike.
+    """
+    first, *later = [[clock(run) for run in runs] for _ in range(1 + turns)]
+    return first, [statistics.median(times) for times in zip(*later, strict=True)]
 
 
 def peak_mebibytes() -> float:
@@ -42,6 +45,10 @@ def peak_mebibytes() -> float:
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**10
 
 
+def new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
 def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    with new_process() as pool:
         return pool.submit(function, *arguments).result()
