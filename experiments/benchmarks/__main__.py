@@ -5,7 +5,17 @@ import sys
 
 import jax
 
-from experiments.benchmarks import breadth, deep, features, host, interfaces, large_study, networks, offline, peers
+from experiments.benchmarks import (
+    breadth,
+    deep,
+    features,
+    host,
+    interfaces,
+    large_study,
+    networks,
+    offline,
+    peers,
+)
 
 SECTIONS = (
     peers.rates,

@@ -1,7 +1,6 @@
 """Memory and replay, each beside a plain Flax version."""
 
 from functools import partial
-from statistics import median
 
 import jax
 import optax

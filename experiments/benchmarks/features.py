@@ -61,7 +61,19 @@ def calls(feature: Feature, runs: int) -> dict:
     fit = partial(jsarsa.fit, agent, log, KEY, epochs=epochs, runs=runs, num_envs=num_envs)
     return {
         "train": (partial(train, agent, env, runs, **size), steps),
-        "sweep": (partial(jsarsa.sweep, agent, env, KEY, grid, runs=-(-runs // 2), evaluate_episodes=None, **size), steps),
+        "sweep": (
+            partial(
+                jsarsa.sweep,
+                agent,
+                env,
+                KEY,
+                grid,
+                runs=-(-runs // 2),
+                evaluate_episodes=None,
+                **size,
+            ),
+            steps,
+        ),
         "jit": (lambda: own(keys).block_until_ready(), steps),
         "fit": (partial(fit, window=len(log) * -(-epochs // 100)), runs * epochs * len(log)),
     }

@@ -1,7 +1,6 @@
 """Python environments, beside the loop that tutorials teach and beside the environment alone."""
 
 import random
-import statistics
 from collections import defaultdict
 from functools import partial
 
@@ -13,7 +12,6 @@ from experiments.benchmarks.rows import train
 from experiments.benchmarks.timing import in_alternation
 from experiments.benchmarks.workloads import network, sarsa
 from jsarsa import envs
-
 
 
 def python_loop(make, steps: int) -> None:

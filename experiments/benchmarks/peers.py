@@ -9,7 +9,13 @@ from pathlib import Path
 import jax
 
 import jsarsa
-from experiments.benchmarks.timing import in_alternation, in_new_process, new_process, peak_mebibytes, seconds
+from experiments.benchmarks.timing import (
+    in_alternation,
+    in_new_process,
+    new_process,
+    peak_mebibytes,
+    seconds,
+)
 from experiments.benchmarks.workloads import WORKLOADS
 
 

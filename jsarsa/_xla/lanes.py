@@ -6,8 +6,12 @@ GROUP_BYTES = 2**23
 """The state that one CPU call works through."""
 
 
-def cpu_lanes(runs: int, array_bytes: list[int], num_envs: int, *, sparse: bool) -> int:
+def cpu_lanes(
+    runs: int, array_bytes: list[int], num_envs: int, *, sparse: bool, linear: bool
+) -> int:
     """`array_bytes` holds the size of each array of one run."""
+    if WHOLE_LOOPS and linear and not sparse and sum(array_bytes) >= 2048:
+        return 1  # A pass over one run's weights already fills the vectors.
     size, sparse = sum(array_bytes), sparse and num_envs < 8
     if WHOLE_LOOPS and (sparse or max(array_bytes) < KERNEL_BYTES):
         # In one kernel, narrow blocks cost nothing extra; whole vectors are much the fastest.

@@ -5,10 +5,11 @@ from typing import Any
 
 import jax
 
-from jsarsa._xla.backend import WHOLE_LOOPS
+from jsarsa._xla.backend import KERNEL_BYTES, WHOLE_LOOPS
 
 REPEATABLE = {"xla_gpu_deterministic_ops": True}
 """A GPU then adds colliding changes in a fixed order, and picks no kernel by timing it."""
+ONLY_PRODUCTS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 
 
 def start_options(platform: str) -> dict[str, Any]:
@@ -31,10 +32,13 @@ def step_options(platform: str, loop: Any, agent_state: Any, lanes: int) -> dict
     ]
     # Older compilers drop the barriers of `stored` too early, and then copy tables. Keeping them
     # rules out one kernel for a tiny loop, but only a lone table and its key make one so tiny.
-    several_arrays = len(jax.tree.leaves(agent_state)) > 2
-    if not WHOLE_LOOPS and (lanes >= 8 or (loop.agent.sparse and several_arrays)):
+    arrays = jax.tree.leaves(agent_state)
+    if not WHOLE_LOOPS and (lanes >= 8 or (loop.agent.sparse and len(arrays) > 2)):
         skipped += ["cse_barrier_expander", "small-while-loop-hoisting"]
-    return {
+    # XLA's library takes 20 ns for each short row that it sums, as an environment's distances are.
+    # Only a large network gains more than that from it.
+    small = loop.agent.sparse or all(x.size * x.dtype.itemsize < KERNEL_BYTES for x in arrays)
+    return (ONLY_PRODUCTS if small else {}) | {
         "xla_disable_hlo_passes": ",".join(skipped),
         # Without it, XLA can copy a table in each step to keep its reads apart from its write.
         "xla_cpu_copy_insertion_use_region_analysis": True,

@@ -226,7 +226,9 @@ def fit(
     options: Any = {"epochs": epochs, "resamples": resamples, "device": device, "seed": seed}
     options |= {"discount": discount, "as_json": as_json}
     cache.enable()
-    _slow_import("logs").fit(log, columns, (separator, decimal), policy, changes or [], out, **options)
+    _slow_import("logs").fit(
+        log, columns, (separator, decimal), policy, changes or [], out, **options
+    )
 
 
 def _refuse_unknown(words: list[str], context: typer.Context) -> None:

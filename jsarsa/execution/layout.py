@@ -10,6 +10,7 @@ import numpy as np
 from jsarsa._xla.backend import jit_is_off
 from jsarsa._xla.lanes import GROUP_BYTES, cpu_lanes
 from jsarsa.core.module import PyTree
+from jsarsa.values.linear_state import linear_parts
 
 RUNS, ENVS = "runs", "envs"
 """The axes of a mesh: one for runs, and one for the shares of a run's environments."""
@@ -57,7 +58,8 @@ def choose_layout(runs: int, loop: Any, run: Any, placement: Any) -> Layout:
     workers = min(runs, cores()) if on_cpu and mesh is None else len(devices)
     share = _parts(runs, workers)
     sizes = list(map(bytes_of, jax.tree.leaves(run.loop)))
-    lanes = cpu_lanes(share, sizes, loop.num_envs, sparse=loop.agent.sparse) if on_cpu else share
+    kind = {"sparse": loop.agent.sparse, "linear": bool(linear_parts(run.loop.agent))}
+    lanes = cpu_lanes(share, sizes, loop.num_envs, **kind) if on_cpu else share
     blocks = _parts(share, lanes)
     if mesh is not None:
         return Layout(1, blocks * workers, lanes, mesh=mesh)

@@ -63,10 +63,13 @@ class BoundedFeatures(Features):
         return jnp.clip(shifted / (high - low).astype(np.float32), 0, 1)
 
     def lattice(self, points: int, spec: Spec) -> np.ndarray:
-        """Return every vector of integers below `points`, one a row."""
+        """Return every vector of integers below `points`, one a column.
+
+        A CPU can then work along the long axis, a dimension at a time.
+        """
         dimensions = self.dimensions(spec)
         check_size(type(self).__name__, points**dimensions * dimensions)
-        return np.indices((points,) * dimensions, np.float32).reshape(dimensions, -1).T
+        return np.indices((points,) * dimensions, np.float32).reshape(dimensions, -1)
 
 
 def as_vector(obs: PyTree) -> Array:

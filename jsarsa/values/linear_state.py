@@ -86,9 +86,12 @@ def _changed(state: PyTree, change: Callable[[LinearState], LinearState]) -> PyT
     return jax.tree.map(lambda x: change(x) if _is_linear(x) else x, state, is_leaf=_is_linear)
 
 
+def linear_parts(state: PyTree) -> list[LinearState]:
+    return list(filter(_is_linear, jax.tree.leaves(state, is_leaf=_is_linear)))
+
+
 def has_remainders(state: PyTree) -> bool:
-    nodes = jax.tree.leaves(state, is_leaf=_is_linear)
-    return any(_is_linear(node) and node.remainder is not None for node in nodes)
+    return any(one.remainder is not None for one in linear_parts(state))
 
 
 def with_remainders(state: PyTree) -> PyTree:

@@ -1,13 +1,14 @@
 """Dense features that vary smoothly."""
 
 import math
+from functools import reduce
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.hints import stored
 from jsarsa._xla.trigonometry import cos
-from jsarsa.core.arithmetic import in_full_precision
 from jsarsa.core.fields import count, flag, number
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Spec
@@ -26,11 +27,11 @@ class Fourier(BoundedFeatures):
     scale_steps: bool = flag(True)
 
     def __call__(self, obs: PyTree, spec: Spec) -> Array:
-        with in_full_precision():
-            return cos(math.pi * (self.lattice(self.order + 1, spec) @ self.unit(obs, spec)))
+        terms = map(jnp.multiply, self.lattice(self.order + 1, spec), self.unit(obs, spec))
+        return stored(cos(math.pi * reduce(jnp.add, terms)))
 
     def step_scales(self, spec: Spec) -> Array | None:
-        norms = np.linalg.norm(self.lattice(self.order + 1, spec), axis=1)
+        norms = np.linalg.norm(self.lattice(self.order + 1, spec), axis=0)
         return jnp.asarray(1 / np.maximum(norms, 1)) if self.scale_steps else None
 
 
@@ -41,6 +42,6 @@ class RBF(BoundedFeatures):
     width: Number = number(1.0, 0, open=True)
 
     def __call__(self, obs: PyTree, spec: Spec) -> Array:
-        point = self.unit(obs, spec)[None] * (self.centers - 1)
-        distance = (point - self.lattice(self.centers, spec)) / self.width
-        return jnp.exp(-0.5 * (distance**2).sum(axis=1))
+        point = self.unit(obs, spec) * (self.centers - 1)
+        distances = map(jnp.subtract, point, self.lattice(self.centers, spec))
+        return stored(jnp.exp(-0.5 * reduce(jnp.add, (d**2 for d in distances)) / self.width**2))
