@@ -100,6 +100,17 @@ def test_a_compiled_step_holds_no_copy_of_the_episode_log():
     assert 0 < max(sizes) < 4000
 
 
+def test_an_environments_short_sums_stay_out_of_xlas_library():
+    places = np.linspace(-1, 1, 8000, dtype=np.float32).reshape(-1, 2)
+
+    def nearest(obs):
+        return ((places - obs[None]) ** 2).sum(1).argmin()
+
+    env = envs.MapObservation(envs.MountainCar(), nearest, jsarsa.Spec(jsarsa.Discrete(4000), 3))
+    with opened(sarsa(), env, 1, 64) as runner:
+        assert "ynn_fusion" not in runner.program.result().as_text()
+
+
 def sizes_copied_in_a_step(text):
     for computation in text.split("\n\n"):
         # A page of lazy traces is settled in one dense pass, which is not a step.

@@ -194,13 +194,11 @@ def _raise_faults(job: Job, runner: Runner) -> None:
     if job.shapes.loop.episode.fault is None:
         return
     faults = runner.read(lambda run: run.loop.episode.fault)
-    harmful = faults.kind != 0
+    diverged: Any = False
     if (faults.kind == INFINITE).any():
-        diverged = job.recorder.diverged(runner.read(lambda run: run.log))
-        harmful &= (faults.kind != INFINITE) | diverged[:, None]
-    if harmful.any():
-        run, env = np.argwhere(harmful)[0]
-        fault = jax.tree.map(lambda column: column[run, env], faults)
+        diverged = job.recorder.diverged(runner.read(lambda run: run.log))[:, None]
+    if found := faults.first_harmful(diverged):
+        (run, _), fault = found
         problem = fault.describe(job.loops[0].env.spec)
         name = f" {job.env.name}" if job.on_host else ""
         raise ValueError(f"in run {job.seed[run]}, the environment{name} showed {problem}")

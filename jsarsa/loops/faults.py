@@ -33,6 +33,14 @@ class Fault(NamedTuple):
         open_ = (self.kind == 0) | ((self.kind == INFINITE) & (later.kind != 0))
         return select(open_ if where is None else open_ & where, later, self)
 
+    def first_harmful(self, diverged: Any) -> tuple[tuple[int, ...], Fault] | None:
+        """Search NumPy arrays of faults. An infinity counts only where values `diverged`."""
+        harmful = (self.kind != 0) & ((self.kind != INFINITE) | diverged)
+        if not harmful.any():
+            return None
+        place = tuple(np.argwhere(harmful)[0])
+        return place, Fault(self.kind[place], self.value[place])
+
     def describe(self, spec: Spec) -> str:
         number = np.int32(self.value).view(np.float32)
         if self.kind > 0:

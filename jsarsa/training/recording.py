@@ -12,7 +12,6 @@ from jsarsa.agents.frozen import Frozen
 from jsarsa.core import actions
 from jsarsa.core.batching import drop_axis, each
 from jsarsa.core.checks import check_count
-from jsarsa.core.spec import Spec
 from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.core.types import Transition
 from jsarsa.execution.memory import check_fits
@@ -21,7 +20,6 @@ from jsarsa.experience.log import Experience
 from jsarsa.experience.names import UNKNOWN
 from jsarsa.host.environment import HostEnvironment
 from jsarsa.loops.evaluate import EVALUATION_STREAM, episode_allowance
-from jsarsa.loops.faults import INFINITE
 from jsarsa.loops.loop import LimitedLoop, LoopState
 
 WIDEST, STRETCH = 256, 64
@@ -44,7 +42,9 @@ def record(
         while left.any():
             playing, found = _stretch(loop, playing)
             steps, lengths = jax.device_get(found)
-            _raise_fault(playing, agent.spec)
+            faults = jax.device_get(playing.episode.fault)
+            if harmful := faults and faults.first_harmful(diverged=False):
+                raise ValueError(f"the environment showed {harmful[1].describe(agent.spec)}")
             ended = (steps.terminated | steps.truncated) & (lengths != 0)
             wanted = (lengths != 0) & (ended.cumsum(0) - ended < left)
             left = left - (ended & wanted).sum(0)
@@ -87,11 +87,3 @@ def _stretch(loop: LimitedLoop, state: LoopState) -> tuple[LoopState, tuple[Tran
         return after, (row, log.lengths)
 
     return jax.lax.scan(step, state, length=STRETCH)
-
-
-def _raise_fault(state: LoopState, spec: Spec) -> None:
-    if (faults := jax.device_get(state.episode.fault)) is None:
-        return
-    if (harmful := (faults.kind != 0) & (faults.kind != INFINITE)).any():
-        fault = jax.tree.map(lambda column: column[harmful.argmax()], faults)
-        raise ValueError(f"the environment showed {fault.describe(spec)}")

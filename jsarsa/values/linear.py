@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.hints import stored
 from jsarsa.core.arithmetic import dot, in_full_precision, or_nan, times
 from jsarsa.core.batching import some, zero_unless
 from jsarsa.core.checks import LARGEST_FLOAT, check_shape
@@ -115,7 +116,7 @@ class Linear(Q[LinearState]):
         if self.sparse:
             return sparse.values(self.features, state, obs)
         with in_full_precision():
-            x = self.features(obs, state.spec)
+            x = stored(self.features(obs, state.spec))
         return or_nan(state.spec.is_readable(obs), dot(x, self.weights(state)))
 
     def value(self, state: LinearState, obs: PyTree, action: Array) -> Array:

@@ -1,13 +1,11 @@
 """Dense features that vary smoothly."""
 
 import math
-from functools import reduce
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa._xla.hints import stored
 from jsarsa._xla.trigonometry import cos
 from jsarsa.core.fields import count, flag, number
 from jsarsa.core.module import Number, PyTree
@@ -27,8 +25,8 @@ class Fourier(BoundedFeatures):
     scale_steps: bool = flag(True)
 
     def __call__(self, obs: PyTree, spec: Spec) -> Array:
-        terms = map(jnp.multiply, self.lattice(self.order + 1, spec), self.unit(obs, spec))
-        return stored(cos(math.pi * reduce(jnp.add, terms)))
+        pairs = zip(self.lattice(self.order + 1, spec), self.unit(obs, spec), strict=True)
+        return cos(math.pi * sum(c * s for c, s in pairs))
 
     def step_scales(self, spec: Spec) -> Array | None:
         norms = np.linalg.norm(self.lattice(self.order + 1, spec), axis=0)
@@ -43,5 +41,5 @@ class RBF(BoundedFeatures):
 
     def __call__(self, obs: PyTree, spec: Spec) -> Array:
         point = self.unit(obs, spec) * (self.centers - 1)
-        distances = map(jnp.subtract, point, self.lattice(self.centers, spec))
-        return stored(jnp.exp(-0.5 * reduce(jnp.add, (d**2 for d in distances)) / self.width**2))
+        pairs = zip(self.lattice(self.centers, spec), point, strict=True)
+        return jnp.exp(-0.5 * sum((s - c) ** 2 for c, s in pairs) / self.width**2)

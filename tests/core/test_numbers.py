@@ -9,6 +9,7 @@ import jsarsa
 from jsarsa._xla import trigonometry
 from jsarsa._xla.indexing import put, take
 from jsarsa._xla.keys import threefry
+from jsarsa.core import actions
 from jsarsa.core.arithmetic import Sum
 from jsarsa.core.random import Stream, as_key, shuffled
 from tests.helpers import KEY
@@ -99,3 +100,12 @@ def test_waves_agree_with_numpy(name, reach):
     angles = np.linspace(-reach, reach, 200_001, dtype=np.float32)
     found = jax.jit(getattr(trigonometry, name))(angles)
     np.testing.assert_allclose(found, getattr(np, name)(angles.astype(float)), rtol=0, atol=3e-7)
+
+
+@pytest.mark.parametrize("size", [1, 3, 12])
+def test_an_action_picks_the_same_value_alone_as_in_a_batch(size):
+    values, chosen = np.arange(size, dtype=np.float32) + 5, np.arange(-2, size + 2, dtype=np.int32)
+    expected = np.pad(values, 2, constant_values=np.nan)
+    np.testing.assert_array_equal([actions.pick(values, one) for one in chosen], expected)
+    np.testing.assert_array_equal(jax.vmap(actions.pick, (None, 0))(values, chosen), expected)
+    np.testing.assert_array_equal(jax.grad(actions.pick)(values, size - 1), np.eye(size)[-1])

@@ -3,6 +3,7 @@ import itertools
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
 import jsarsa
 from jsarsa import RBF, Box, Fourier, Spec, TileCoding, Transition, envs
@@ -54,6 +55,12 @@ def test_fourier_features_and_their_step_sizes():
 
 def test_rbf():
     np.testing.assert_allclose(RBF(3, 0.5)(jax.numpy.ones(1), LINE), np.exp([-8, -2, 0]), rtol=1e-5)
+
+
+def test_rbf_in_two_dimensions_has_its_centers_row_by_row():
+    x, centers = np.float32([0.3, 0.8]), np.array(list(itertools.product([0, 0.5, 1], repeat=2)))
+    expected = stats.multivariate_normal(x, 0.35**2).pdf(centers) * 2 * np.pi * 0.35**2
+    np.testing.assert_allclose(RBF(3, 0.7)(x, SQUARE), expected, rtol=1e-5)
 
 
 def test_infinite_bounds_ask_for_explicit_ones():
