@@ -1,5 +1,6 @@
 """Sarsa in JAX: functional and vectorized."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from jsarsa import envs
@@ -145,8 +146,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name != "open_study":
-        raise AttributeError(f"module 'jsarsa' has no attribute {name!r}")
-    from jsarsa.cli.opening import open_study  # It loads xarray and matplotlib.
-
-    return open_study
+    """Load these only when asked, as they bring xarray and matplotlib."""
+    if name == "analysis":
+        return importlib.import_module("jsarsa.analysis")
+    if name == "open_study":
+        return importlib.import_module("jsarsa.cli.opening").open_study
+    raise AttributeError(f"module 'jsarsa' has no attribute {name!r}")

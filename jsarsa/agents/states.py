@@ -38,9 +38,13 @@ def is_state(value: Any) -> bool:
     return bool(leaves) and all(hasattr(leaf, "dtype") for leaf in leaves)
 
 
+def not_a_state(given: Any, call: str) -> TypeError:
+    return TypeError(f"the call is {call}, but a {type(given).__name__} was given as the state")
+
+
 def _runs_of(state: Any, call: str) -> tuple[int, ...]:
     if not hasattr(state, "runs"):
-        raise TypeError(f"the call is {call}, but a {type(state).__name__} was given as the state")
+        raise not_a_state(state, call)
     return state.runs
 
 
@@ -61,7 +65,7 @@ def runs_in(state: Any) -> tuple[int, ...]:
 def check_any_agent(state: Any, call: str) -> None:
     """As `check_one_run`, for the state of any agent."""
     if not is_state(state):
-        raise TypeError(f"the call is {call}, but a {type(state).__name__} was given as the state")
+        raise not_a_state(state, call)
     for node in jax.tree.leaves(state, is_leaf=lambda node: hasattr(node, "runs")):
         if hasattr(node, "runs"):
             check_one_run(node, call)

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self
 from jax import Array
 
 from jsarsa.agents.base import Agent
+from jsarsa.agents.states import not_a_state
 from jsarsa.core.fields import part
 from jsarsa.core.module import PyTree, replaced_code
 from jsarsa.core.spec import Spec
@@ -88,6 +89,8 @@ class Wrapper[State: HasInner](Agent[State]):
     def act(self, key: Array, state: State, obs: PyTree, mask: Any = None) -> Array:
         if "probabilities" in self._replaced():
             return super().act(key, state, obs, mask)
+        if not hasattr(state, "inner"):
+            raise not_a_state(state, "act(key, state, obs)")
         return self.inner.act(key, state.inner, self.inner_obs(state, obs), mask)
 
     def weights(self, state: State) -> PyTree:

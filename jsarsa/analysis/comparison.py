@@ -32,7 +32,7 @@ from jsarsa.studies.paths import at_point, check_contender
 from jsarsa.studies.points import Settings, expand
 from jsarsa.studies.sweep import sweep
 
-TITLES = {"difference": "less the best", "final": "last tenth", "greedy": "greedy return"}
+TITLES = {"difference": "gap to the best", "final": "last tenth", "greedy": "greedy return"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

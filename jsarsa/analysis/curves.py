@@ -12,7 +12,7 @@ from jsarsa.analysis.statistics import TIME_AXES, headline, summarize
 from jsarsa.analysis.words import axis_name, plain, setting_name, value_name
 from jsarsa.core.checks import check_count
 
-MOST_POINTS = 200
+FEWEST_POINTS, MOST_POINTS = 10, 200
 
 
 def new_axes(ax: Axes | None, **options: Any) -> Any:
@@ -72,12 +72,27 @@ def _in_windows(data: xr.Dataset, variable: str, time: str, size: int) -> xr.Dat
     edges = np.arange(0, data.sizes[time], size)
 
     def means(values: np.ndarray) -> np.ndarray:
-        counts = np.diff(edges, append=values.shape[-1])
-        return np.add.reduceat(values, edges, -1) / counts.astype(np.float32)
+        counts: Any = np.diff(edges, append=values.shape[-1])
+        if time == "step":  # A window in which no episode ended has no return to add.
+            counts = np.add.reduceat(known := ~np.isnan(values), edges, -1, np.int32)
+            values = np.where(known, values, 0)
+        with np.errstate(invalid="ignore"):
+            return np.add.reduceat(values, edges, -1) / counts.astype(np.float32)
 
     curves = data[variable].transpose(..., time)
     windows = {variable: (curves.dims, means(curves.values))}
     return data.drop_dims(time).assign(windows).assign_coords({time: means(data[time].values)})
+
+
+def _usual_window(data: xr.Dataset, variable: str, time: str) -> int:
+    if time == "episode":
+        return -(-data.sizes[time] // MOST_POINTS)
+    for size in (1, 2, 4, 8, 16, 32)[: (data.sizes[time] // FEWEST_POINTS).bit_length()]:
+        known = _in_windows(data, variable, time, size)[variable].notnull()
+        so_far = known.cumsum(time)
+        if (~known & (so_far > 0) & (so_far < known.sum(time))).mean() <= 0.01:
+            return size
+    return 1
 
 
 def learning_curves(
@@ -91,13 +106,14 @@ def learning_curves(
     """Draw a curve with its confidence band for each setting; `options` go to `summarize`.
 
     Each point is a mean over a `window` of episodes: by default, as few as leave at most 200
-    points. The view leaves out a start that dwarfs the gaps between curves, and a long flat end;
+    points. After `steps=` it counts the curve's own points: by default, as few as leave hardly any
+    gaps. The view leaves out a start that dwarfs the gaps between curves, and a long flat end;
     `ax.autoscale()` shows everything.
     """
     variable = headline(data, variable)
     (time,) = (axis for axis in TIME_AXES if axis in data[variable].dims)
-    usual = -(-data.sizes[time] // MOST_POINTS) if time == "episode" else 1
-    window = check_count("window", usual if window is None else window)
+    window = _usual_window(data, variable, time) if window is None else window
+    window = check_count("window", window)
     measure = axis_name(variable) + f" (means of {window:,})" * (window > 1)
     summary = summarize(_in_windows(data, variable, time, window), variable, **options)
     axes = draw(new_axes(ax), summary, time, measure)

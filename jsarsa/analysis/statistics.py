@@ -22,6 +22,10 @@ _BLOCK = 2**22
 
 def headline(data: xr.Dataset, variable: str | None = None) -> str:
     """Return `variable`; by default the returns, or the reward rate if no episode ever ended."""
+    if not isinstance(data, xr.Dataset):
+        raise TypeError(
+            f"data must come from sweep or result.dataset(), got a {type(data).__name__}"
+        )
     if variable is None:
         continuing = "reward_rate" in data and not data["returns"].notnull().any()
         return "reward_rate" if continuing else "returns"

@@ -23,6 +23,7 @@ from jsarsa.cli.text import printable
 from jsarsa.experience.log import Experience
 from jsarsa.storage.saving import save
 from jsarsa.training.estimates import Estimate, estimate_value
+from jsarsa.training.offline import innermost
 
 TITLES = {
     "logged": "The logging policy",
@@ -65,7 +66,8 @@ def fit(
     if as_json:
         typer.echo(json.dumps({name: _numbers(one) for name, one in found.items()}, indent=2))
     else:
-        _show(log, found, out)
+        sarsa: Any = innermost(agents["logged"], log.spec)[0]
+        _show(log, sarsa.discount, found, out)
 
 
 @contextmanager
@@ -119,13 +121,13 @@ def _numbers(estimate: Estimate) -> dict[str, float | None]:
     return {name: x if math.isfinite(x) else None for name, x in found.items()}
 
 
-def _show(log: Experience, found: dict[str, Estimate], out: Path | None) -> None:
+def _show(log: Experience, discount: float, found: dict[str, Estimate], out: Path | None) -> None:
     spec, steps = log.spec, log.transitions
     states = "real observations" if spec.num_states is None else f"{spec.num_states:,} states"
     lines = [
         f"{len(log):,} steps in {len(log.starts):,} episodes, of which {steps.terminated.sum():,} "
         f"terminate; {states} and {spec.num_actions} actions.",
-        "The mean discounted return from the log's start states:",
+        f"The mean return from the log's start states, at a discount of {discount:g}:",
         *(f"  {TITLES[name]}: {estimate}" for name, estimate in found.items()),
     ]
     if (gain := found.get("difference")) is not None and math.isfinite(gain.value):

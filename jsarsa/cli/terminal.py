@@ -33,7 +33,7 @@ def show(found: Findings, frame: pd.DataFrame, grid: GridWorld | None, console: 
     if grid is not None:
         show_route(grid, data, console)
     what = _MEASURES[data.attrs["ranked_by"] if compares else headline(data)]
-    titles = {"mean": f"mean {what}", "difference": "less the best", "final": "last tenth"}
+    titles = {"mean": f"mean {what}", "difference": "gap to the best", "final": "last tenth"}
     titles |= {"final_length": "final length", "greedy": "greedy", "reward_rate": "reward rate"}
     left_out = "final_length" if compares else None  # To fit one table.
     titles = {name: title for name, title in titles.items() if name in frame and name != left_out}
@@ -71,7 +71,7 @@ def show(found: Findings, frame: pd.DataFrame, grid: GridWorld | None, console: 
     if any((shown[f"{name}_runs"] < shown["runs"]).any() for name in titles):
         notes.append("? Only so many runs ended an episode there, and their mean would mislead.")
     if "greedy_cut" in shown and shown["greedy_cut"].any():
-        notes.append("(cut) So many greedy episodes never ended; only their first steps count.")
+        notes.append("(cut) counts greedy episodes that never ended. Only their first steps count.")
     if "optimal" in data:
         optimal = float(data["optimal"])
         notes.append(f"With no exploration, the best possible {what} is {optimal:.4g}.")

@@ -19,7 +19,13 @@ def read_policy(data: Any, spec: Spec, names: Names, steps: Transition) -> np.nd
         raise ValueError("a table cannot list real observations; use jsarsa.PolicyFunction")
     check_size("the policy's table", spec.num_states * spec.num_actions)
     sheet = Sheet(data)
-    columns, action = sheet.columns("obs", names.obs), sheet.column("action", names.action)
+    try:
+        columns, action = sheet.columns("obs", names.obs), sheet.column("action", names.action)
+    except ValueError as error:
+        raise ValueError(
+            f"a policy is a table with the log's own columns, {[*names.obs, names.action]}, and a "
+            f"row for each state, but {str(error).partition(';')[0]}"
+        ) from None
     numbers = list(map(coding.as_numbers, columns, names.obs_labels, strict=True))
     flat, (low, high) = np.column_stack(numbers), np.hstack([x.bounds for x in spec.spaces])
     inside = np.ones(len(flat), bool)

@@ -125,7 +125,7 @@ class Sheet:
             if (own := self.find(name)) is None:
                 raise ValueError(
                     f"there is no column {name!r} among {[str(x) for x in self.data][:30]}; "
-                    f"name the one that holds {role}"
+                    f"name the one that holds {role}, by the keyword or option of that name"
                 )
             found += self._unpacked(str(own).strip(), self.data[own])
         return found

@@ -25,11 +25,18 @@ def as_function(agent: Frozen, state: Any, *, masked: bool) -> Callable[..., Any
                 "this agent was trained with masks, and may rate an illegal action best: "
                 "call policy(key, obs, mask)"
             )
+        if any(isinstance(leaf, str) for leaf in jax.tree.leaves(obs)):
+            raise TypeError(
+                f"obs must be numbers, got {obs!r}; an agent that was fitted to a log takes a "
+                "label's place, as in log.labels[column].index(label)"
+            )
         return step(agent, state, key, obs, mask, memory, reward)
 
     def policy(key: Array, obs: PyTree, mask: Any = None) -> Array:
         return remembering(key, obs, mask, memory=None, reward=None)[0]
 
+    # Python names the function when an argument is missing.
+    remembering.__qualname__ = policy.__qualname__ = "policy"
     return remembering if agent.has_memory else policy
 
 

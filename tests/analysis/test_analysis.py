@@ -81,6 +81,21 @@ def test_curves_show_estimates_failures_and_names_as_plain_text():
     ax.figure.draw_without_rendering()
 
 
+def test_curves_bridge_the_windows_in_which_no_episode_ended():
+    returns = np.arange(80.0) + np.zeros((3, 1))
+    returns[0, ::2] = returns[1, 1::2] = np.nan
+    data = dataset(returns).rename(episode="step")
+    for window, size in ((None, 2), (10, 10)):
+        (line,) = analysis.learning_curves(data, window=window, ax=new_axes()).lines
+        np.testing.assert_allclose(line.get_ydata(), np.arange(80).reshape(-1, size).mean(1))
+
+
+def test_a_result_in_place_of_its_dataset_is_explained():
+    result = jsarsa.train(sarsa(), envs.CliffWalking(), KEY, steps=9)
+    with pytest.raises(TypeError, match=r"result.dataset\(\), got a Result"):
+        jsarsa.analysis.learning_curves(result)
+
+
 def test_curves_have_a_readers_words_and_frame_what_changes():
     time = np.arange(1000)
     curves = np.array([[-20 - 2000 * 0.8**time], [-50 - 2000 * 0.8**time]]).repeat(2, 1)

@@ -17,6 +17,7 @@ def test_a_log_and_a_policy_give_a_verdict_and_a_table(cli):
     Path("call.csv").write_text("obs,action\nnew,call\n")
     printed = cli(f"{FIT} --policy call.csv --out fitted")
     assert "40 steps in 40 episodes" in printed
+    assert "at a discount of 0.99" in printed
     assert "The other policy does better." in printed
     table = pd.read_csv("fitted/values.csv")
     assert list(table) == ["obs", "'=wait()", "call", "greedy"]

@@ -116,3 +116,10 @@ def test_a_policy_is_read_in_the_logs_own_words():
     ):
         with pytest.raises(ValueError, match=words):
             log.policy(wrong)
+
+
+def test_a_policy_that_is_no_table_is_told_which_columns_it_needs():
+    columns = {"tier": ["new", "old"], "action": ["call", "wait"], "reward": [0, 1]}
+    log = Experience.from_columns(columns | {"terminated": [0, 1]}, obs="tier")
+    with pytest.raises(ValueError, match=r"log's own columns, \['tier', 'action'\]"):
+        log.policy({"new": "call", "old": "wait"})

@@ -36,3 +36,14 @@ def test_whole_environments_and_gymnasiums_arguments_can_be_swept():
     by_id = jsarsa.sweep(sarsa(), lake, KEY, {"env.env": ["CliffWalking-v1"]}, steps=50)
     for found in (data["mean_q"][1], by_id["mean_q"][0]):
         assert_same_bits(found.values, train(sarsa(), cliff, KEY, steps=50).mean_q)
+
+
+def test_a_wrapped_agent_explains_the_usual_mistakes_in_acting():
+    agent = jsarsa.History(sarsa(), 2)
+    result = jsarsa.train(agent, envs.CliffWalking(), KEY, steps=9)
+    with pytest.raises(TypeError, match=r"the call is act\(key, state, obs\)"):
+        agent.act(result.run_state(), KEY, 0)
+    with pytest.raises(TypeError, match=r"^policy\(\) missing .* 'memory'"):
+        result.policy()(KEY, 0)
+    with pytest.raises(TypeError, match=r"obs must be numbers, got 'new'.*log.labels"):
+        result.policy()(KEY, "new", memory=None)
