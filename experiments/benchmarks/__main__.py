@@ -30,6 +30,7 @@ SECTIONS = (
     offline.logs_and_swift,
     offline.off_policy,
     interfaces.interfaces,
+    interfaces.calls,
     interfaces.studies,
     large_study.large_study,
     large_study.records_and_comparisons,

@@ -9,12 +9,25 @@ from functools import partial
 
 import jax
 import numpy as np
+import pandas as pd
 
 import jsarsa
+from experiments.benchmarks.offline import random_columns
 from experiments.benchmarks.rows import CAR, CLIFF, header, maze, row, train, trained_row
 from experiments.benchmarks.timing import in_new_process, peak_mebibytes, seconds
 from experiments.benchmarks.workloads import network, sarsa, tiles
 from jsarsa import envs
+
+COMMANDS = (
+    "import jax, optax",
+    "import jsarsa",
+    "jsarsa run gridworld --out first",
+    "jsarsa run gridworld --out again",
+    "jsarsa resume first --runs 200",
+    "jsarsa watch first --gif episode.gif",
+    "import jsarsa; jsarsa.open_study('first')",
+    "jsarsa fit log.csv",
+)
 
 
 def by_hand(key):
@@ -88,28 +101,21 @@ def interfaces() -> None:
             f"On the host: cliff, num_envs={num_envs}", sarsa(), host, 1, 3200, num_envs=num_envs
         )
 
+
+def calls() -> None:
     print("\n| Call | Seconds |\n|---|--:|")
-    large = maze(300)
     for name, env, options in (
         ("Taxi", envs.from_gymnasium("Taxi-v4"), {}),
-        ("a 300 x 300 maze, ε = 0.1", large, {"epsilon": 0.1}),
+        ("a 300 x 300 maze, ε = 0.1", maze(300), {"epsilon": 0.1}),
     ):
         print(f"| `solve` {name} | {seconds(partial(jsarsa.solve, env, **options)):.2f} |")
     with tempfile.TemporaryDirectory() as folder:
-        python = partial(
-            subprocess.run,
-            check=True,
-            capture_output=True,
-            cwd=folder,
-            env=os.environ | {"XDG_CACHE_HOME": folder},
-        )
-        for name, arguments in (
-            ("`import jax, optax`", ["-c", "import jax, optax"]),
-            ("`import jsarsa`", ["-c", "import jsarsa"]),
-            ("`jsarsa run gridworld`", ["-m", "jsarsa", "run", "gridworld"]),
-            ("The same again, from the cache", ["-m", "jsarsa", "run", "gridworld"]),
-        ):
-            print(f"| {name} | {seconds(partial(python, [sys.executable, *arguments])):.1f} |")
+        pd.DataFrame(random_columns(100_000)).to_csv(f"{folder}/log.csv", index=False)
+        own_cache = os.environ | {"XDG_CACHE_HOME": folder}
+        run = partial(subprocess.run, check=True, capture_output=True, cwd=folder, env=own_cache)
+        for line in COMMANDS:
+            start = ["-c", line] if line.startswith("import") else ["-m", *line.split()]
+            print(f"| `{line}` | {seconds(partial(run, [sys.executable, *start])):.1f} |")
 
 
 def _peaks() -> list[int]:

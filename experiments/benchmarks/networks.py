@@ -26,13 +26,15 @@ def pqn(model, minibatches: int, epochs: int):
 def _passes(shapes: list[tuple[int, int, int]], count: int):
     """Return a call that makes `count` products of each shape, from operands as they suit best."""
 
-    def repeated(operands):
-        def body(made, index):
-            given = jax.lax.optimization_barrier((operands, index))[0]
-            return [a @ b for a, b in given], None
+    def again(carry, _):
+        # Each pass changes one number of an operand, or XLA would make the products only once.
+        pairs = zip(*carry, strict=True)
+        operands = [(a.at[0, 0].set(jnp.tanh(made[0, 0])), b) for (a, b), made in pairs]
+        return (operands, jax.lax.optimization_barrier([a @ b for a, b in operands])), None
 
+    def repeated(operands):
         made = [jnp.zeros((len(a), b.shape[1])) for a, b in operands]
-        return jax.lax.scan(body, made, jnp.arange(count))[0]
+        return jax.lax.scan(again, (operands, made), length=count)[0][1]
 
     draw = partial(jax.random.normal, KEY)
     return partial(jax.jit(repeated), [(draw((m, k)), draw((k, n))) for m, k, n in shapes])
@@ -71,6 +73,7 @@ def large_networks() -> None:
             partial(train, agent, env, 1, steps=STEPS, num_envs=NUM_ENVS),
             lambda start=start, advance=advance: jax.block_until_ready(advance(start(KEY))),
             products(agent, env),
+            turns=3,
         )
         ours, *others = (STEPS / seconds / 1e3 for seconds in taken)
         cells = " | ".join(f"{rate:.3g} ({ours / rate:.2f}x)" for rate in others)
