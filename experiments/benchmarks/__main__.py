@@ -28,7 +28,7 @@ SECTIONS = (
     deep.memory_and_replay,
     deep.deep_parts,
     offline.logs_and_swift,
-    offline.off_policy,
+    offline.resamples,
     interfaces.interfaces,
     interfaces.calls,
     interfaces.studies,

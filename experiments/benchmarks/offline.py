@@ -7,7 +7,7 @@ import numpy as np
 
 import jsarsa
 from experiments.benchmarks import with_swiftsarsa
-from experiments.benchmarks.rows import CAR, header, row, train, trained_row
+from experiments.benchmarks.rows import CAR, header, row, train
 from experiments.benchmarks.timing import in_alternation, in_new_process, peak_mebibytes, seconds
 
 KEY, STATES, ACTIONS = jax.random.key(0), 500, 6
@@ -71,15 +71,9 @@ def logs_and_swift() -> None:
         print(f"| {rows:,} | {taken:.2f} | {peak:,.0f} |", flush=True)
 
 
-def off_policy() -> None:
-    header("Off-policy and on logs")
-    cliff, uniform = jsarsa.envs.CliffWalking(), jsarsa.Fixed(np.ones(ACTIONS) / ACTIONS)
-    agent = jsarsa.Sarsa(jsarsa.Table(), jsarsa.EpsilonGreedy(), behavior=jsarsa.EpsilonGreedy(0.3))
-    trained_row("Cliff, 512 runs, `behavior=`", agent, cliff, 512, 10_000)
-    retrace = agent.replace(target=jsarsa.Retrace(), credit=jsarsa.Traces())
-    trained_row("The same with `Retrace` and traces", retrace, cliff, 512, 10_000)
-    swift = jsarsa.Sarsa(jsarsa.Table(), jsarsa.EpsilonGreedy(), credit=jsarsa.Swift())
-    trained_row("Cliff, 64 runs, `Swift`", swift, cliff, 64, 10_000)
+def resamples() -> None:
+    header("Resamples")
+    uniform = jsarsa.Fixed(np.ones(ACTIONS) / ACTIONS)
     columns = random_columns(100_000)
     log = jsarsa.Experience.from_columns(columns)
     real = np.random.default_rng(0).normal(size=(100_000, 8))
