@@ -11,6 +11,7 @@ from jax.extend.core import jaxprs_in_params
 
 from jsarsa._xla.backend import by_platform, jit_is_off, varies_by_type
 from jsarsa._xla.branches import in_any_run
+from jsarsa._xla.hints import with_derivative_of
 
 COSTLY = 2000
 """The numbers that a function must work out, for a branch around it to pay on a CPU."""
@@ -74,6 +75,5 @@ def only_where(
         return jax.lax.while_loop(lambda carry: in_any_run(carry[0]), one_pass, (needed, kept))[1]
 
     on_accelerator = in_passes if work * size >= WORTH_A_WAIT else everywhere
-    sparing: Any = jax.custom_jvp(lambda *given: by_platform(in_passes, on_accelerator, *given))
-    sparing.defjvp(lambda primals, tangents: jax.jvp(everywhere, primals, tangents))
+    sparing = with_derivative_of(everywhere, partial(by_platform, in_passes, on_accelerator))
     return sparing(needed, shared, rows, kept)

@@ -69,7 +69,7 @@ def show(found: Findings, frame: pd.DataFrame, grid: GridWorld | None, console: 
         print_columns(console, labels, numbers)
     notes += [f"In every run, {' = '.join(names)} = {value}." for value, names in alike.items()]
     if any((shown[f"{name}_runs"] < shown["runs"]).any() for name in titles):
-        notes.append("? Only so many runs ended an episode there, and their mean would mislead.")
+        notes.append("? counts the runs that ended an episode there. Their mean would mislead.")
     if "greedy_cut" in shown and shown["greedy_cut"].any():
         notes.append("(cut) counts greedy episodes that never ended. Only their first steps count.")
     if "optimal" in data:

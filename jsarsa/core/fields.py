@@ -89,6 +89,17 @@ def flag(default: bool) -> Any:
     return choice(default, not default)
 
 
+def function(default: Any = MISSING, **traits: bool) -> Any:
+    """Declare a static field that holds a user's function."""
+
+    def check(label: str, value: Any) -> Any:
+        if not callable(value):
+            raise TypeError(f"{label} must be a function, got {value!r}")
+        return value
+
+    return checked(default, check, static=True, **traits)
+
+
 def part(kind: type, default: Any = MISSING, **traits: bool) -> Any:
     """Declare a field that holds another configured object."""
     return checked(

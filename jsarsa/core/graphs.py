@@ -7,6 +7,5 @@ def distances_from(origins: np.ndarray, source: np.ndarray, target: np.ndarray) 
     """Return each node's number of edges from the nearest marked origin; infinite if none."""
     from scipy.sparse import csgraph, csr_array  # Slow to import, and few programs need it.
 
-    edges = source.astype(np.int32), target.astype(np.int32)  # SciPy 1.14 takes no other dtype.
-    graph = csr_array((np.ones(len(source)), edges), shape=(len(origins),) * 2)
+    graph = csr_array((np.ones(len(source)), (source, target)), shape=(len(origins),) * 2)
     return csgraph.dijkstra(graph, indices=np.flatnonzero(origins), unweighted=True, min_only=True)

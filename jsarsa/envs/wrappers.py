@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa.core import fields
 from jsarsa.core.checks import check_type
 from jsarsa.core.environment import Environment, require_compiled
 from jsarsa.core.fields import checked
@@ -26,15 +27,6 @@ def _check_inner(label: str, env: Any) -> Any:
         raise TypeError(f"{label} must be written in JAX; give {env.name} Gymnasium's own wrappers")
     require_compiled(env, label.partition(":")[0])
     return env
-
-
-def _function() -> Any:
-    def check(label: str, value: Any) -> Any:
-        if not callable(value):
-            raise TypeError(f"{label} must be a function, got {value!r}")
-        return value
-
-    return checked(MISSING, check, static=True)
 
 
 class Wrapper(Environment):
@@ -114,7 +106,7 @@ class MapObservation(Wrapper):
         (2,)
     """
 
-    function: Callable[[PyTree], PyTree] = _function()
+    function: Callable[[PyTree], PyTree] = fields.function()
     declared: Spec | None = checked(None, lambda label, x: check_type(label, x, Spec), static=True)
 
     def __post_init__(self) -> None:
@@ -144,7 +136,7 @@ class MapObservation(Wrapper):
 class MapReward(Wrapper):
     """Pays `function(reward)`. Curves and evaluations then show the new rewards."""
 
-    function: Callable[[Array], Array] = _function()
+    function: Callable[[Array], Array] = fields.function()
 
     def step(self, key: Array, state: Any, action: Array) -> tuple[PyTree, TimeStep]:
         state, shown = self.env.step(key, state, action)
@@ -162,7 +154,7 @@ class Randomized(Wrapper):
         >>> jsarsa.envs.check_env(jsarsa.envs.Randomized(jsarsa.envs.CartPole(), physics))
     """
 
-    function: Callable[[Array], Mapping[str, Any]] = _function()
+    function: Callable[[Array], Mapping[str, Any]] = fields.function()
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,7 +12,7 @@ from jsarsa.core import actions
 from jsarsa.core.arithmetic import squared_norm
 from jsarsa.core.batching import each, mean_of_valid, select, share_of_mean, some, zero_unless
 from jsarsa.core.checks import check_shape
-from jsarsa.core.fields import checked, number, part
+from jsarsa.core.fields import function, number, part
 from jsarsa.core.module import Module, Number, PyTree, replaces, static
 from jsarsa.core.random import as_key, key_words
 from jsarsa.core.schedules import LinearSchedule
@@ -64,15 +64,6 @@ class Sample(NamedTuple):
     transition: Transition
 
 
-def _function() -> Any:
-    def check(label: str, value: Any) -> Any:
-        if not callable(value):
-            raise TypeError(f"{label} must be a function, got {value!r}")
-        return value
-
-    return checked(None, check, static=True, told_if_true=True)
-
-
 class Network(Q[NetworkState]):
     """Action values from a neural network, trained with an Optax optimizer.
 
@@ -101,8 +92,8 @@ class Network(Q[NetworkState]):
     step_size: Number = number(None, 0, schedule=True)
     max_gradient_norm: Number = number(None, 0, open=True)
     _: KW_ONLY
-    loss: Any = _function()
-    auxiliary: Any = _function()
+    loss: Any = function(None, told_if_true=True)
+    auxiliary: Any = function(None, told_if_true=True)
 
     _filled_in = ("step_size",)
 
