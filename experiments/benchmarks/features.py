@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 import jsarsa
 from experiments.benchmarks.rows import train
@@ -22,6 +23,18 @@ class Feature(NamedTuple):
     many_runs: int
 
 
+def by_place(env):
+    """Users' environments often hold many short sums, as these distances are."""
+    places = np.random.default_rng(0).uniform(-1, 1, (200, 2)).astype(np.float32)
+
+    def nearest(obs):
+        return ((places - obs[None, :2]) ** 2).sum(1).argmin()
+
+    return envs.MapObservation(
+        env, nearest, jsarsa.Spec(jsarsa.Discrete(200), env.spec.num_actions)
+    )
+
+
 def features() -> dict[str, Feature]:
     lake, pole = envs.from_gymnasium("FrozenLake8x8-v1"), envs.Acrobot()
     table = partial(Feature, env=lake, num_envs=1, many_runs=64)
@@ -29,6 +42,7 @@ def features() -> dict[str, Feature]:
     batched, uniform = network(credit=jsarsa.LambdaReturn(0.9, 16, 4)), jsarsa.EpsilonGreedy(1.0)
     memory = batched.replace(q=jsarsa.Network(jsarsa.Recurrent(64), step_size=1e-3))
     replay = network(credit=jsarsa.ExperienceReplay(50_000, 64, 1 / 16))
+    bumps = jsarsa.Linear(jsarsa.RBF(3), 0.005)
     game = envs.from_pgx("2048")
     return {
         "Table": table(sarsa(), steps=4_000_000),
@@ -36,6 +50,8 @@ def features() -> dict[str, Feature]:
         "Traces": table(sarsa(credit=jsarsa.Traces()), steps=1_000_000),
         "`Swift`": table(sarsa(credit=jsarsa.Swift()), steps=200_000),
         "Dyna": table(sarsa(credit=jsarsa.ExperienceReplay(10_000, 1, 5)), steps=400_000),
+        "`RBF(3)`": table(sarsa(bumps, discount=0.9), env=pole, steps=32_000),
+        "The nearest of 200 places": table(sarsa(), env=by_place(pole), steps=128_000),
         "Network": deep(batched, steps=102_400),
         "`History`": deep(jsarsa.History(batched), steps=102_400),
         "`Recurrent`": deep(memory, steps=20_480),

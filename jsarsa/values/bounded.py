@@ -63,13 +63,10 @@ class BoundedFeatures(Features):
         return jnp.clip(shifted / (high - low).astype(np.float32), 0, 1)
 
     def lattice(self, points: int, spec: Spec) -> np.ndarray:
-        """Return every vector of integers below `points`, one a column.
-
-        A CPU can then work along the long axis, a dimension at a time.
-        """
+        """Return every vector of integers below `points`, one a row."""
         dimensions = self.dimensions(spec)
         check_size(type(self).__name__, points**dimensions * dimensions)
-        return np.indices((points,) * dimensions, np.float32).reshape(dimensions, -1)
+        return np.indices((points,) * dimensions, np.float32).reshape(dimensions, -1).T
 
 
 def as_vector(obs: PyTree) -> Array:

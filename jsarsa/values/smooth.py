@@ -1,4 +1,7 @@
-"""Dense features that vary smoothly."""
+"""Dense features that vary smoothly.
+
+They add up a dimension at a time, as a CPU is slow at many short sums.
+"""
 
 import math
 
@@ -25,11 +28,11 @@ class Fourier(BoundedFeatures):
     scale_steps: bool = flag(True)
 
     def __call__(self, obs: PyTree, spec: Spec) -> Array:
-        pairs = zip(self.lattice(self.order + 1, spec), self.unit(obs, spec), strict=True)
+        pairs = zip(self.lattice(self.order + 1, spec).T, self.unit(obs, spec), strict=True)
         return cos(math.pi * sum(c * s for c, s in pairs))
 
     def step_scales(self, spec: Spec) -> Array | None:
-        norms = np.linalg.norm(self.lattice(self.order + 1, spec), axis=0)
+        norms = np.linalg.norm(self.lattice(self.order + 1, spec), axis=1)
         return jnp.asarray(1 / np.maximum(norms, 1)) if self.scale_steps else None
 
 
@@ -41,5 +44,5 @@ class RBF(BoundedFeatures):
 
     def __call__(self, obs: PyTree, spec: Spec) -> Array:
         point = self.unit(obs, spec) * (self.centers - 1)
-        pairs = zip(self.lattice(self.centers, spec), point, strict=True)
+        pairs = zip(self.lattice(self.centers, spec).T, point, strict=True)
         return jnp.exp(-0.5 * sum((s - c) ** 2 for c, s in pairs) / self.width**2)
