@@ -69,7 +69,7 @@ def cli(capsys, monkeypatch, tmp_path):
 
     def call(line, *more, status=0):
         with pytest.raises(SystemExit) as stop:
-            commands.main([*line.split(), *more])
+            commands.call([*line.split(), *more])
         out, error = capsys.readouterr()
         assert stop.value.code == status, error
         return error if status else out

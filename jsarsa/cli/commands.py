@@ -1,6 +1,5 @@
 """The `jsarsa` command."""
 
-import functools
 import gc
 import importlib
 import io
@@ -249,22 +248,26 @@ def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
         say(f"warning: {message}")
 
 
-@functools.cache
 def _slow_import(name: str) -> Any:
-    """Load a part of the command that `list`, `show` and `--help` do without.
-
-    The libraries' objects last as long as the process. Searching them for cycles, now and again
-    at the exit, would add a fifth to a short command.
-    """
-    gc.disable()
-    try:
-        return importlib.import_module(f"jsarsa.cli.{name}")
-    finally:
+    """Load a part of the command that `list`, `show` and `--help` do without."""
+    module = importlib.import_module(f"jsarsa.cli.{name}")
+    if not gc.isenabled():  # Since `main`.
         gc.freeze()
         gc.enable()
+    return module
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
+    """Run the command as a process of its own.
+
+    The libraries' objects last as long as that does. Searching them for cycles, while they load
+    and again at the exit, would add a fifth to a short command.
+    """
+    gc.disable()
+    call(sys.argv[1:])
+
+
+def call(arguments: list[str]) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # TOML reads such an escape back, too.
             stream.reconfigure(errors="backslashreplace")

@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from pathlib import Path
@@ -105,3 +106,10 @@ def test_whole_parts_can_be_swept_on_a_grid_world(cli):
 def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     assert 'pip install "jsarsa[gymnasium]"' in cli("run taxi", status=1)
+
+
+def test_a_command_hides_none_of_its_callers_objects_from_the_collector(cli):
+    mine = []
+    cli("report nowhere", status=1)
+    assert gc.isenabled()
+    assert any(tracked is mine for tracked in gc.get_objects())

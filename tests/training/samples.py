@@ -147,7 +147,7 @@ def store_job(name, folder):
 
 def command(*words):
     with suppress(SystemExit), mock.patch.object(actions, "_prepare"):
-        commands.main([str(word) for word in words])
+        commands.call([str(word) for word in words])
 
 
 def store_studies(folder):
