@@ -11,7 +11,7 @@ import pytest
 import jsarsa
 from experiments.accelerators.programs import PROGRAMS
 from jsarsa import Loop, envs
-from jsarsa._xla import one_thread
+from jsarsa._xla import one_kernel, one_thread
 from jsarsa.execution import compiling
 from jsarsa.execution.budget import Budget
 from jsarsa.execution.job import Job
@@ -109,6 +109,40 @@ def test_an_environments_short_sums_stay_out_of_xlas_library():
     env = envs.MapObservation(envs.MountainCar(), nearest, jsarsa.Spec(jsarsa.Discrete(4000), 3))
     with opened(sarsa(), env, 1, 64) as runner:
         assert "ynn_fusion" not in runner.program.result().as_text()
+
+
+ON_A_CPU_THAT_TAKES_REQUESTS = pytest.mark.skipif(
+    not one_kernel.ON_REQUEST or jax.default_backend() != "cpu", reason="XLA decides alone"
+)
+MANY_OPERATIONS = sarsa(
+    jsarsa.Linear(jsarsa.TileCoding(), 0.02), credit=jsarsa.Traces(), double=True
+)
+
+
+@ON_A_CPU_THAT_TAKES_REQUESTS
+@pytest.mark.parametrize("allowed", [one_kernel.MOST_OPERATIONS, 100])
+def test_a_sparse_step_is_one_kernel_unless_it_is_very_long(allowed, monkeypatch):
+    monkeypatch.setattr(one_kernel, "MOST_OPERATIONS", allowed)
+    jax.clear_caches()
+    with opened(MANY_OPERATIONS, envs.MountainCar(), 1, 64) as runner:
+        text = runner.program.result().as_text()
+    jax.clear_caches()
+    calls = re.findall(r'to_apply=%(\w+).*xla_cpu_small_call="true"', text)
+    assert ("xla_metadata_call" in calls) == (allowed > 100)
+
+
+@ON_A_CPU_THAT_TAKES_REQUESTS
+def test_a_step_that_cannot_be_one_kernel_still_runs():
+    def by_way_of_libraries(obs):
+        same = jax.pure_callback(lambda x: x, obs, obs, vmap_method="expand_dims")
+        return jax.numpy.sort(jax.numpy.stack([same + 1, same, same + 2]))[0]
+
+    plain = envs.CliffWalking(time_limit=20)
+    results = [
+        jsarsa.train(sarsa(), env, KEY, steps=200, runs=2)
+        for env in (plain, envs.MapObservation(plain, by_way_of_libraries, plain.spec))
+    ]
+    assert_same_bits(*(result.q_values() for result in results))
 
 
 def sizes_copied_in_a_step(text):

@@ -8,7 +8,7 @@ import jax
 WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
 """Whether the CPU compiler can turn a whole loop into one kernel."""
 KERNEL_BYTES = 2**18
-"""It declines where two independent operations each see so many bytes."""
+"""Arrays of this size can keep it from doing so; see `hints`."""
 
 compiling_for: Any = jax.make_user_context(None)
 """Inside `with compiling_for(platform)`, only that platform's branches are traced."""

@@ -1,9 +1,9 @@
 """Hints to XLA. They change how fast a program runs, and never what it computes.
 
-From jax 0.12 the CPU compiler turns a whole loop into one kernel, which makes a tabular step 30
-times as fast. It declines if two independent operations in the loop each see 256 KiB, however
-little of it they touch, as it hopes to run those in parallel. `alone` and `in_turn` avoid such
-pairs. On a GPU each kernel is a launch, so it gets as few barriers as keep its tables in place.
+A CPU's compiler copies a table unless it sees that all reads come before the write. jax 0.12.0 and
+0.12.1 also make no `one_kernel` of a loop in which two independent operations each see 256 KiB.
+`alone` and `in_turn` avoid both. On a GPU each kernel is a launch, so it gets as few barriers as
+keep its tables in place.
 """
 
 from collections.abc import Callable

@@ -95,7 +95,9 @@ def sum_of_rows(rows: Array) -> Array:
     """Add up some rows that `take` gave."""
 
     def reduced(rows: Array) -> Array:
-        return fence(rows.sum(0))
+        # A reduction would fetch each column's terms one by one.
+        across = rows.ndim > 1 and 1 < len(rows) <= 16
+        return fence(reduce(jnp.add, fence(rows)) if across else rows.sum(0))
 
     # Plain additions join the kernel that uses them.
     return (

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.looping import in_stretches, steps_at_once
+from jsarsa._xla.one_kernel import in_one_kernel
 from jsarsa.core.batching import both
 from jsarsa.host.link import Link
 from jsarsa.loops.logs import StepLog
@@ -55,7 +56,12 @@ def fold[T](
         "unroll": steps_at_once(loop.agent.sparse),
         "waits": on_host,
     }
-    return in_stretches(batches, begin, advance, end, (state, tally), **shape)
+
+    def steps(batches: Array, carry: tuple[LoopState, T]) -> tuple[LoopState, T]:
+        return in_stretches(batches, begin, advance, end, carry, **shape)
+
+    light = loop.agent.sparse and not on_host
+    return in_one_kernel(light, steps, batches, (state, tally))
 
 
 def _row(array: Array, index: Array) -> Array:

@@ -15,6 +15,7 @@ from jax import Array
 
 from jsarsa._xla.hints import in_turn, stored
 from jsarsa._xla.indexing import put, take
+from jsarsa._xla.short_axes import along_rows, stored_flat
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import select, when
 from jsarsa.values.page import Page, Units
@@ -28,11 +29,15 @@ class Rows(NamedTuple):
 
     def moved(self, by: Units) -> Rows:
         weights = self.weights + _payment(self.traces, by.paid)
-        return Rows(weights, times(self.traces, by.left[..., None]))
+        return Rows(weights, _scaled(self.traces, by.left))
+
+
+def _scaled(traces: Array, factors: Array) -> Array:
+    return times(traces, along_rows(factors, traces.shape[-1]))
 
 
 def _payment(traces: Array, paid: Array) -> Array:
-    return summed(times(traces, paid[..., None]), axis=1)
+    return summed(_scaled(traces, paid), axis=1)
 
 
 class Entries(NamedTuple):
@@ -74,7 +79,9 @@ class Ledger(NamedTuple):
         )
         written = Rows(rows, traces.reshape(len(rows), -1, rows.shape[1]))
         stamp = stored(take(self.stamp, features))
-        return Entries(features, (written, stamp), written.moved(self.page.since(stamp)))
+        return Entries(
+            features, (written, stamp), stored_flat(written.moved(self.page.since(stamp)))
+        )
 
     @jax.named_scope("settle")
     def settled(self, weights: Array, due: Array | None = None) -> tuple[Array, Ledger]:
@@ -109,7 +116,7 @@ class Ledger(NamedTuple):
         def write(table: Array, places: Array, *parts: Array) -> Array:
             current, further = (part.reshape(len(places), -1) for part in parts)
             if distinct:
-                return put("set", table, places, current + further, distinct=True)
+                return put("set", table, places, stored_flat(current + further), distinct=True)
             return put("add", put("set", table, places, current), places, further)
 
         own = jnp.eye(len(effect.decay), dtype=bool)[:, None, :, None]

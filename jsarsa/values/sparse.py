@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa._xla.hints import in_turn
+from jsarsa._xla.hints import in_turn, stored
 from jsarsa._xla.indexing import clamped, put, sum_of_rows, take
 from jsarsa.core.arithmetic import in_full_precision, or_nan
 from jsarsa.core.batching import both, each
@@ -78,6 +78,7 @@ def spread(
         every = jnp.arange(len(errors), dtype=jnp.int32)
         return jax.vmap(touch, (None, 0, 0, None), 1)(obs, every, errors, valid)
 
+    error = stored(error)
     if action is None:
         return each(touch_all, obs, error, valid)
     return each(touch, obs, action, error, valid)

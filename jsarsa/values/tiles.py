@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa._xla.hints import stored
+from jsarsa._xla.short_axes import rounded_down, stored_apart
 from jsarsa.core.checks import check_count
 from jsarsa.core.fields import checked, count, counts
 from jsarsa.core.module import PyTree
@@ -114,7 +115,7 @@ class TileCoding(BoundedFeatures):
         if self.wrap:
             wraps = np.isin(np.arange(len(steps)), self.wrap)
             scaled = jnp.where(wraps, scaled % np.float32(steps), scaled)
-        fine = stored(jnp.clip(scaled, 0, np.float32(steps - 1)).astype(jnp.int32))
+        fine = stored_apart(rounded_down(scaled, steps - 1))
         tiles, start = [], 0
         for group in self._extents(spec):
             tile, size = self._tiles_of(group, fine, spec)
@@ -122,7 +123,7 @@ class TileCoding(BoundedFeatures):
             start += size
         return Active(stored(jnp.concatenate(tiles).astype(jnp.int32)))
 
-    def _tiles_of(self, group: dict[int, int], fine: Array, spec: Spec) -> tuple[Array, int]:
+    def _tiles_of(self, group: dict[int, int], fine: list[Array], spec: Spec) -> tuple[Array, int]:
         """Return the active tile in each of a group's grids, and its number of features."""
         tiling = np.arange(self.tilings, dtype=np.int32)
         hashed, tile = self.hash_size is not None, jnp.asarray(tiling, jnp.uint32)

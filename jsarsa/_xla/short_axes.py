@@ -1,0 +1,59 @@
+"""Work along an axis that is too short to fill a CPU's vectors.
+
+XLA vectorizes only a kernel's innermost loop, and unrolls none in a step that scatters. Taken
+apart, a short axis leaves that loop to the next one out, such as that of the runs.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jsarsa._xla.backend import by_platform
+from jsarsa._xla.hints import fence, stored
+
+VECTOR = 8
+_WHOLE = 2**23
+"""From here on float32 holds whole numbers only, and its low bits count them."""
+
+
+def stored_apart(vector: Array) -> list[Array]:
+    """Like `stored`, but a CPU works out each number of a short vector on its own."""
+
+    def apart(vector: Array) -> list[Array]:
+        return list(map(fence, vector) if len(vector) < VECTOR else fence(vector))
+
+    return by_platform(apart, list, vector)
+
+
+def stored_flat[T](tree: T) -> T:
+    """Like `stored`, with one loop over each array's numbers, however short its rows are."""
+    return jax.tree.map(lambda array: stored(array.ravel()).reshape(array.shape), tree)
+
+
+def along_rows(factors: Array, width: int) -> Array:
+    """Repeat each of `factors` along a new last axis, for use under `stored_flat`."""
+
+    def plain(factors: Array) -> Array:
+        return jnp.broadcast_to(factors[..., None], (*factors.shape, width))
+
+    def selected(factors: Array) -> Array:
+        """A few selections cost less than finding each place's row by a division."""
+        place = jnp.arange(factors.size * width, dtype=jnp.int32)
+        repeated, *others = factors.ravel()
+        for row, factor in enumerate(others, 1):
+            repeated = jnp.where(place >= row * width, factor, repeated)
+        return repeated.reshape(*factors.shape, width)
+
+    few = 1 < factors.size <= 2 * VECTOR
+    return by_platform(selected, plain, factors) if few else plain(factors)
+
+
+def rounded_down(numbers: Array, highest: Any) -> Array:
+    """Return int32 from 0 to `highest`, and 0 for NaN. XLA does not vectorize a plain cast."""
+    numbers = jnp.where(numbers > 0, jnp.minimum(numbers, np.float32(highest)), 0)
+    if np.max(highest) >= _WHOLE:
+        return numbers.astype(jnp.int32)
+    return jax.lax.bitcast_convert_type(jnp.floor(numbers) + _WHOLE, jnp.int32) & (_WHOLE - 1)
