@@ -58,6 +58,15 @@ def after(earlier: Array, value: Array) -> Array:
     return value + (bits >> 16 >> 16).astype(value.dtype)  # Always zero, which XLA does not see.
 
 
+def zeros_for(index: Array, size: int) -> Array:
+    """Return float32 zeros to scatter into. A CPU would write constant ones one at a time."""
+
+    def unforeseen(index: Array) -> Array:
+        return jax.lax.bitcast_convert_type(after(index, jnp.zeros(size, jnp.int32)), jnp.float32)
+
+    return by_platform(unforeseen, lambda _: jnp.zeros(size, jnp.float32), index)
+
+
 def in_turn(table: Array | None, value: Array) -> Array:
     """Return `value`, such that a write that uses it follows the write that made `table`."""
     return after(table, value) if WHOLE_LOOPS and table is not None else value

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa._xla.hints import stored
-from jsarsa._xla.indexing import clamped
+from jsarsa._xla.hints import stored, zeros_for
+from jsarsa._xla.indexing import clamped, put
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import (
     along,
@@ -124,7 +124,7 @@ def whole_visits(q: Any, q_state: Any, traces: PyTree, pairs: Pairs) -> tuple[An
 def joined(q: Q[Any], changes: PyTree, valid: Array | None) -> PyTree:
     """Make one change of each environment's. A sparse q's visits have been shared already."""
     if q.sparse:
-        return summed(zero_unless(valid, changes))
+        return stored(summed(zero_unless(valid, changes)))
     return jax.tree.map(lambda change: mean_of_valid(change, valid), changes)
 
 
@@ -215,7 +215,7 @@ def _laid_out(q_state: LinearState, features: Array, rows: Array) -> Array:
     """Return an array like the weights, that is zero outside the `rows` of some features."""
     rows = rows.astype(jnp.float32)
     if len(features) > 1:
-        return jnp.zeros(q_state.shape, jnp.float32).at[features].add(rows).ravel()
+        return put("add", zeros_for(features, q_state.weights.size), features, rows)
     return jnp.where(
         jnp.arange(q_state.shape[0], dtype=jnp.int32)[:, None] == features[0], rows, 0
     ).ravel()
