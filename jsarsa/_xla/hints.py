@@ -31,6 +31,15 @@ def stored[T](tree: T) -> T:
     return by_platform(fence, _same, tree)
 
 
+@jax.custom_jvp
+def with_stored_derivative(array: Array) -> Array:
+    """Return `array`. Only what flows back through it is `stored`."""
+    return array
+
+
+with_stored_derivative.defjvp(lambda primals, tangents: (primals[0], stored(tangents[0])))
+
+
 def _same(tree: Any) -> Any:
     return tree
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.hints import with_stored_derivative
 from jsarsa.core.arithmetic import or_nan
 from jsarsa.core.checks import check_number, check_shape
 from jsarsa.core.fields import checked, choice, counts, flag, number
@@ -20,6 +21,7 @@ from jsarsa.core.module import Module, Number, PyTree, static
 from jsarsa.core.spec import Spec
 
 Layer = dict[str, Array]
+_WIDE = 32
 
 
 class Architecture(Module):
@@ -151,7 +153,11 @@ class MLP(Architecture):
 
 def affine(layer: Layer, x: Array) -> Array:
     y = x @ layer["kernel"]
-    return y + jnp.broadcast_to(layer["bias"], y.shape) if "bias" in layer else y
+    if "bias" not in layer:
+        return y
+    y += jnp.broadcast_to(layer["bias"], y.shape)
+    # The bias's gradient would otherwise work the output's out again, a column at a time.
+    return with_stored_derivative(y) if y.shape[-1] >= _WIDE else y
 
 
 def layer_norm(x: Array) -> Array:
