@@ -111,15 +111,14 @@ def test_an_environments_short_sums_stay_out_of_xlas_library():
         assert "ynn_fusion" not in runner.program.result().as_text()
 
 
-ON_A_CPU_THAT_TAKES_REQUESTS = pytest.mark.skipif(
-    not one_kernel.ON_REQUEST or jax.default_backend() != "cpu", reason="XLA decides alone"
-)
 MANY_OPERATIONS = sarsa(
     jsarsa.Linear(jsarsa.TileCoding(), 0.02), credit=jsarsa.Traces(), double=True
 )
 
 
-@ON_A_CPU_THAT_TAKES_REQUESTS
+@pytest.mark.skipif(
+    not one_kernel.ON_REQUEST or jax.default_backend() != "cpu", reason="XLA decides alone"
+)
 @pytest.mark.parametrize("allowed", [one_kernel.MOST_OPERATIONS, 100])
 def test_a_sparse_step_is_one_kernel_unless_it_is_very_long(allowed, monkeypatch):
     monkeypatch.setattr(one_kernel, "MOST_OPERATIONS", allowed)
@@ -131,16 +130,21 @@ def test_a_sparse_step_is_one_kernel_unless_it_is_very_long(allowed, monkeypatch
     assert ("xla_metadata_call" in calls) == (allowed > 100)
 
 
-@ON_A_CPU_THAT_TAKES_REQUESTS
-def test_a_step_that_cannot_be_one_kernel_still_runs():
-    def by_way_of_libraries(obs):
-        same = jax.pure_callback(lambda x: x, obs, obs, vmap_method="expand_dims")
-        return jax.numpy.sort(jax.numpy.stack([same + 1, same, same + 2]))[0]
+def by_way_of_libraries(obs):
+    same = jax.pure_callback(lambda x: x, obs, obs, vmap_method="expand_dims")
+    return jax.numpy.sort(jax.numpy.stack([same + 1, same, same + 2]))[0]
 
+
+def by_way_of_a_mutable_array(obs):
+    return jax.new_ref(obs)[...]
+
+
+@pytest.mark.parametrize("detour", [by_way_of_libraries, by_way_of_a_mutable_array])
+def test_a_step_that_cannot_be_one_kernel_still_runs(detour):
     plain = envs.CliffWalking(time_limit=20)
     results = [
         jsarsa.train(sarsa(), env, KEY, steps=200, runs=2)
-        for env in (plain, envs.MapObservation(plain, by_way_of_libraries, plain.spec))
+        for env in (plain, envs.MapObservation(plain, detour, plain.spec))
     ]
     assert_same_bits(*(result.q_values() for result in results))
 

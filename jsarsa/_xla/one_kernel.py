@@ -28,7 +28,9 @@ def in_one_kernel[T](wanted: bool, loop: Callable[..., T], *arguments: Any) -> T
     if not (wanted and ON_REQUEST) or jit_is_off() or compiling_for.value != "cpu":
         return loop(*arguments)
     loop = jax.jit(loop, inline=True)  # It is then traced just once.
-    if _operations(loop.trace(*arguments).jaxpr.jaxpr) > MOST_OPERATIONS:
+    program = loop.trace(*arguments).jaxpr.jaxpr
+    # JAX cannot lower the call around a mutable array, which shows as an effect.
+    if program.effects or _operations(program) > MOST_OPERATIONS:
         return loop(*arguments)
     return xla_metadata_call(loop, inlineable="false", xla_cpu_small_call="true")(*arguments)
 
