@@ -149,6 +149,8 @@ def sizes() -> None:
     trained_row("Mountain car, tiles, runs=1", tiles(), CAR, 1, 400_000)
     hashed = sarsa(jsarsa.Linear(jsarsa.TileCoding(8, 6, 4096), 0.05), 0)
     trained_row("Acrobot, hashed tiles, 64 runs", hashed, envs.Acrobot(), 64, 5000)
+    traced = hashed.replace(credit=jsarsa.Traces(0.9, "replacing"))
+    trained_row("Acrobot, hashed tiles with λ, 64 runs", traced, envs.Acrobot(), 64, 5000)
 
 
 def environments() -> None:
