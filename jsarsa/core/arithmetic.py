@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jsarsa._xla.backend import by_platform
 from jsarsa._xla.hints import stored
+from jsarsa._xla.series import clipped, exp
 
 _ADDED_AT_ONCE = 8
 _SMALLEST = 2.0**-126
@@ -24,6 +25,11 @@ def times(a: Any, b: Any) -> Array:
     """
     product = jnp.multiply(a, b)
     return jnp.where(product != _SMALLEST, product, 0)
+
+
+def grown(value: Array, growth: Array, low: Any, high: Any) -> Array:
+    """Return `value` with `growth` added to its logarithm, kept between `low` and `high`."""
+    return clipped(value * exp(growth), low, high)
 
 
 def in_full_precision() -> Any:

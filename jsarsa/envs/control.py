@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.looping import inner_scan
-from jsarsa._xla.trigonometry import cos, sin
+from jsarsa._xla.series import cos, sin
 from jsarsa.core.fields import choice, number
 from jsarsa.core.module import Number
 from jsarsa.core.spec import Box, Spec

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa._xla.trigonometry import cos
+from jsarsa._xla.series import cos
 from jsarsa.core.fields import count, flag, number
 from jsarsa.core.module import Number, PyTree
 from jsarsa.core.spec import Spec

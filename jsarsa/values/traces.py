@@ -109,7 +109,11 @@ def follow(q: Any, q_state: Any, traces: PyTree, pairs: Pairs, rule: Rule) -> tu
 
 def whole_visits(q: Any, q_state: Any, traces: PyTree, pairs: Pairs) -> tuple[Any, Visit]:
     """Return the state of `q`, and each environment's visit in the shape of the weights."""
+    q_state, share = dense_shares(q, q_state, traces, pairs)
+    return q_state, each(partial(_whole_visit, q, q_state), pairs, share)
 
+
+def dense_shares(q: Any, q_state: Any, traces: PyTree, pairs: Pairs) -> tuple[Any, Array | None]:
     def held(cells: Array) -> tuple[Array, Array]:
         def sizes(traces: Array) -> Array:
             return times(abs(traces), along(pairs.decay, traces))
@@ -117,8 +121,7 @@ def whole_visits(q: Any, q_state: Any, traces: PyTree, pairs: Pairs) -> tuple[An
         everyone = stored(summed(sizes(traces)))
         return everyone[cells], sizes(jnp.take_along_axis(traces, cells, 1))
 
-    q_state, share = _shares(q, q_state, pairs, held)
-    return q_state, each(partial(_whole_visit, q, q_state), pairs, share)
+    return _shares(q, q_state, pairs, held)
 
 
 def joined(q: Q[Any], changes: PyTree, valid: Array | None) -> PyTree:

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import jsarsa
-from jsarsa._xla import trigonometry
+from jsarsa._xla import series
 from jsarsa._xla.indexing import put, take
 from jsarsa._xla.keys import threefry
 from jsarsa.core import actions
@@ -98,8 +98,18 @@ def test_a_shuffle_is_a_permutation_that_favors_no_place_and_no_pair(rows, colum
 @pytest.mark.parametrize("reach", [0.01, 4, 1000])
 def test_waves_agree_with_numpy(name, reach):
     angles = np.linspace(-reach, reach, 200_001, dtype=np.float32)
-    found = jax.jit(getattr(trigonometry, name))(angles)
+    found = jax.jit(getattr(series, name))(angles)
     np.testing.assert_allclose(found, getattr(np, name)(angles.astype(float)), rtol=0, atol=3e-7)
+
+
+def test_the_exponential_agrees_with_numpy_and_never_overflows():
+    powers = np.linspace(-87, 87, 200_001, dtype=np.float32)
+    error = np.asarray(jax.jit(series.exp)(powers)) / np.exp(powers.astype(float)) - 1
+    assert (abs(error) < 3e-7 * (1 + abs(powers))).all()
+    tiny, one, huge = np.asarray(series.exp(jnp.array([-1e30, 0, 1e30])))
+    assert 0 <= tiny < 1e-37
+    assert one == 1
+    assert 1e37 < huge < np.inf
 
 
 @pytest.mark.parametrize("size", [1, 3, 12])

@@ -1,40 +1,34 @@
 """True online Sarsa(λ) with a learned step size for each weight."""
 
-from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.credit.base import Credit
+from jsarsa.agents.swift_traces import Store, SwiftTraces, first_step_sizes, follow
 from jsarsa.agents.td import Step
-from jsarsa.core.batching import each, select, some
+from jsarsa.core.arithmetic import grown, times
+from jsarsa.core.batching import select, some
 from jsarsa.core.fields import Varying, number
 from jsarsa.core.module import Number
-from jsarsa.core.spec import Spec, check_size
+from jsarsa.core.spec import Spec
 from jsarsa.values.base import Q
 from jsarsa.values.linear import Linear
-from jsarsa.values.traces import Pairs, Visit, joined, stepped, whole_visits
+from jsarsa.values.traces import Pairs
 
 
-class SwiftTraces(NamedTuple):
-    """One environment's. `z` includes the step sizes, `h` is ∂w/∂ln α, and `p` its trace.
+class LastStep(NamedTuple):
+    """`decay` is γλ, or 0 where an episode ended."""
 
-    `decay` is γλ, or 0 after an episode's end, and `bootstrap` is the last one.
-    """
-
-    z: Array
-    z_bar: Array
-    p: Array
-    h: Array
-    h_old: Array
     decay: Array
     bootstrap: Array
 
 
 class SwiftMemory(NamedTuple):
     step_sizes: Array
-    traces: SwiftTraces
+    store: Store
+    last: LastStep
 
 
 class Swift(Credit[SwiftMemory]):
@@ -75,11 +69,9 @@ class Swift(Credit[SwiftMemory]):
             )
 
     def init(self, key: Array, q: Any, q_state: Any, spec: Spec, num_envs: int) -> SwiftMemory:
-        shape = num_envs, len(q_state.weights)
-        check_size(f"Swift's traces of {num_envs:,} environments", 5 * shape[0] * shape[1])
-        zeros, nothing = jnp.zeros(shape, jnp.float32), jnp.zeros(num_envs, jnp.float32)
-        traces = SwiftTraces(zeros, zeros, zeros, zeros, zeros, nothing, nothing)
-        return SwiftMemory(self._bounded(_first_step_sizes(q, q_state)), traces)
+        alpha = jnp.clip(first_step_sizes(q, q_state), self.min_step_size, self.max_rate)
+        nothing = jnp.zeros(num_envs, jnp.float32)
+        return SwiftMemory(alpha, Store.empty(q, len(alpha), num_envs), LastStep(nothing, nothing))
 
     def kept(self, memory: SwiftMemory, new: SwiftMemory) -> SwiftMemory:
         return new._replace(step_sizes=memory.step_sizes)
@@ -87,42 +79,32 @@ class Swift(Credit[SwiftMemory]):
     def update(
         self, q: Any, q_state: Any, memory: SwiftMemory, step: Step
     ) -> tuple[Any, SwiftMemory]:
-        (alpha, traces), first = memory, _first_step_sizes(q, q_state)
-        pairs = Pairs(step.obs, step.action, traces.decay, step.valid, step.learns, None)
-        q_state, visits = whole_visits(q, q_state, traces.z / q.step_size, pairs)
-        later, change, growth = each(partial(self._advance, alpha), traces, step, visits)
-        tuned = self._bounded(alpha * jnp.exp(joined(q, growth, step.valid)))
-        memory = SwiftMemory(
-            select(some(step.valid), tuned, alpha), select(step.valid, later, traces)
-        )
-        return stepped(q, q_state, pairs, change * (1 / first[None])), memory
+        alpha, store, last = memory
+        pairs = Pairs(step.obs, step.action, last.decay, step.valid, step.learns, (step, last))
+        q_state, alpha, store = follow(q, q_state, alpha, store, pairs, self._advance)
+        gradient = store.meta_gradient(q, self.meta_step_size * step.error, step.valid)
+        tuned = grown(alpha, gradient / alpha, self.min_step_size, self.max_rate)
+        now = LastStep(jnp.where(step.ended, 0, step.discount * self.lambda_), step.bootstrap)
+        alpha = select(some(step.valid), tuned, alpha)
+        return q_state, SwiftMemory(alpha, store, select(step.valid, now, last))
 
     def _advance(
-        self, alpha: Array, old: SwiftTraces, step: Step, visit: Visit
+        self, alpha: Array, old: SwiftTraces, x: Array, share: Array, given: tuple[Step, LastStep]
     ) -> tuple[SwiftTraces, Array, Array]:
-        """Return one environment's new traces, and its changes to w and to ln α."""
-        x, c = visit.x, step.continuation
-        rate, overlap = (alpha * x * x).sum(), old.decay * (old.z * x).sum()
-        gain = self.max_rate / jnp.maximum(rate, self.max_rate) * alpha * visit.share
+        """Return one environment's new traces, its change to w, and any shrinkage of ln α."""
+        step, (decay, bootstrap) = given
+        c, rate = step.continuation, (alpha * x * x).sum()
+        gain = times(self.max_rate / jnp.maximum(rate, self.max_rate) * alpha, share)
         too_fast = (rate > self.max_rate) & (x != 0)
         h, h_old, z_bar = (jnp.where(too_fast, 0, one) for one in (old.h, old.h_old, old.z_bar))
 
-        carried = old.decay * old.z - overlap * gain
-        carried_bar = old.decay * z_bar - (overlap + old.decay * z_bar * x) * gain
-        p = c * old.decay * old.p + h_old * visit.share
-        revision = step.rest + c * step.target - old.bootstrap  # As in `TrueOnline`.
-        change = revision * carried + step.error * gain
-        h_new = h - x * (h_old * carried + h * gain) + revision * carried_bar + step.error * gain
+        z, z_bar = times(decay, old.z), times(decay, z_bar)
+        overlap = times(z, x).sum()
+        z, z_bar = z - times(overlap, gain), z_bar - times(overlap + times(z_bar, x), gain)
+        p = times(c * decay, old.p) + times(h_old, share)
+        revision = step.rest + times(c, step.target) - bootstrap  # As in `TrueOnline`.
+        change, change_bar = (times(revision, one) + times(step.error, gain) for one in (z, z_bar))
+        h_new = h + change_bar - times(x, times(h_old, z) + times(h, gain))
 
-        shrinkage = jnp.where(too_fast, x * visit.share * jnp.log(self.decay), 0)
-        growth = shrinkage + self.meta_step_size * step.error * p / (alpha * jnp.exp(shrinkage))
-        decay = jnp.where(step.ended, 0, step.discount * self.lambda_)
-        traces = c * carried + gain, c * carried_bar + gain, p, h_new, h
-        return SwiftTraces(*traces, decay, step.bootstrap), change, growth
-
-    def _bounded(self, alpha: Array) -> Array:
-        return jnp.clip(alpha, self.min_step_size, self.max_rate)
-
-
-def _first_step_sizes(q: Linear, q_state: Any) -> Array:
-    return q.change(q_state, jnp.ones_like(q_state.weights))
+        traces = SwiftTraces(times(c, z) + gain, times(c, z_bar) + gain, p, h_new, h)
+        return traces, change, jnp.where(too_fast, x * share * jnp.log(self.decay), 0)
