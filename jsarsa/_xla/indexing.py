@@ -116,12 +116,15 @@ def _rows(table: Array, width: int) -> Array:
     return table if width == 1 else table.reshape(-1, width)
 
 
+def _start(index: Array, width: int) -> list[Array]:
+    # XLA clamps each index all the same, in half the instructions if it has no sign.
+    return [index.reshape(()).astype(jnp.uint32) * width]
+
+
 def _read(width: int, table: Array, index: Array) -> Array:
     if index.size == 1:
-        start = [index.reshape(()) * width]
-        rows = jax.lax.dynamic_slice(table, start, [width], allow_negative_indices=False)
+        rows = jax.lax.dynamic_slice(table, _start(index, width), [width])
     else:
-        # XLA clamps each index all the same, in half the instructions if it has no sign.
         rows = _rows(table, width).at[index.astype(jnp.uint32)].get(**_TRUSTED)
     return rows.reshape(*index.shape, width)
 
@@ -134,9 +137,8 @@ def _write(
         return write(
             rows[..., 0] if width == 1 else rows, unique_indices=distinct, **_TRUSTED
         ).ravel()
-    combine = _COMBINE[operation]
-    new, start = combine(_read(width, table, index), rows).ravel(), [index.reshape(()) * width]
-    return jax.lax.dynamic_update_slice(table, new, start, allow_negative_indices=False)
+    new = _COMBINE[operation](_read(width, table, index), rows).ravel()
+    return jax.lax.dynamic_update_slice(table, new, _start(index, width))
 
 
 def _offsets(shape: tuple[int, ...], stride: int) -> Any:

@@ -71,7 +71,20 @@ class Estimators(NamedTuple):
     def steps(self, t: Transition, tie: Array | None) -> list[Step]:
         """Work out one transition for each estimator."""
         now, later = self.read(t.obs), self.read(t.next_obs)
+        if self._samples and self.q.sparse and not isinstance(t.next_obs, Valued):
+            later = self._of_one_action(later, t.next_action)
         return [self.step(index, t, now, later, tie) for index in range(len(self.states))]
+
+    @property
+    def _samples(self) -> bool:
+        """Whether the target is plain Sarsa's, which looks at no action but the one taken."""
+        return type(self.target) is Sampled and self.behavior is None
+
+    def _of_one_action(self, reading: Reading, action: Any) -> Reading:
+        """Let one action's value stand for all, so that the others need not be read."""
+        pairs = zip(self.states, reading.inputs, strict=True)
+        found = (self.credit.value(self.q, *one, x, action) for one, x in pairs)
+        return reading._replace(values=tuple(map(jnp.full_like, reading.values, found, strict=True)))
 
     def revalue(
         self, index: int, key: Array, q_state: Any, batch: Transition, *, bootstrap_from: Any = None
@@ -113,7 +126,7 @@ class Estimators(NamedTuple):
         next_action = t.next_action if self.target.uses_next_action else None
         there = self._outlook(later, own, t.next_obs, next_mask, next_action, None)
         found = step(t._replace(obs=now.inputs[own]), value, here, there)
-        if type(self.target) is Sampled and self.behavior is None:
+        if self._samples:
             # q(s, a) − q(s, a), without reading the state's values.
             found = found._replace(rest=jnp.float32(0))
         given = t._replace(obs=plain(t.obs), next_obs=plain(t.next_obs))

@@ -191,7 +191,7 @@ def take_step(
             ahead = following
         elif state.foresight is not None:
             ahead = select(outcome.terminated, anew, there)
-        if agent.uses_next_action or state.foresight is not None:
+        if (agent.uses_next_action and logged is None) or state.foresight is not None:
             ahead = ahead.valued(agent, learned)
         next_choice = None
         if agent.uses_next_action and logged is None:
