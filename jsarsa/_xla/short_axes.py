@@ -4,6 +4,7 @@ XLA vectorizes only a kernel's innermost loop, and unrolls none in a step that s
 apart, a short axis leaves that loop to the next one out, such as that of the runs.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,13 +20,16 @@ _WHOLE = 2**23
 """From here on float32 holds whole numbers only, and its low bits count them."""
 
 
-def stored_apart(vector: Array) -> list[Array]:
-    """Like `stored`, but a CPU works out each number of a short vector on its own."""
+def stored_apart(function: Callable[..., Array], vector: Array, *constants: Any) -> list[Array]:
+    """Like `stored`, but a CPU applies `function` to each number of a short vector on its own."""
+
+    def together(vector: Array) -> list[Array]:
+        return list(stored(function(vector, *constants)))
 
     def apart(vector: Array) -> list[Array]:
-        return list(map(fence, vector) if len(vector) < VECTOR else fence(vector))
+        return [fence(function(*one)) for one in zip(vector, *constants, strict=True)]
 
-    return by_platform(apart, list, vector)
+    return by_platform(apart, together, vector) if len(vector) < VECTOR else together(vector)
 
 
 def stored_flat[T](tree: T) -> T:

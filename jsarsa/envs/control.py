@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.hints import stored
 from jsarsa._xla.looping import inner_scan
 from jsarsa._xla.series import cos, sin
 from jsarsa.core.fields import choice, number
@@ -100,8 +101,8 @@ class MountainCar(Task):
         position, velocity = world
         force, gravity = _real(self.force, self.gravity)
         velocity += (action - 1).astype(jnp.float32) * force - gravity * cos(3 * position)
-        velocity = jnp.clip(velocity, -self._TOP_SPEED, self._TOP_SPEED)
-        position = jnp.clip(position + velocity, self._LEFT_EDGE, self.right_edge)
+        velocity = stored(jnp.clip(velocity, -self._TOP_SPEED, self._TOP_SPEED))
+        position = stored(jnp.clip(position + velocity, self._LEFT_EDGE, self.right_edge))
         velocity = jnp.where((position <= self._LEFT_EDGE) & (velocity < 0), 0, velocity)
         return (position, velocity), -1.0, (position >= self._GOAL) & (velocity >= 0)
 

@@ -111,11 +111,8 @@ class TileCoding(BoundedFeatures):
 
     def __call__(self, obs: PyTree, spec: Spec) -> Active:
         (low, high), steps = self.bounds(spec), np.array(self._tiles(spec)) * self.tilings
-        scaled = (as_vector(obs) - np.float32(low)) * np.float32(steps / (high - low))
-        if self.wrap:
-            wraps = np.isin(np.arange(len(steps)), self.wrap)
-            scaled = jnp.where(wraps, scaled % np.float32(steps), scaled)
-        fine = stored_apart(rounded_down(scaled, steps - 1))
+        scales, wraps = np.float32(steps / (high - low)), np.isin(range(len(steps)), self.wrap)
+        fine = stored_apart(_fine_step, as_vector(obs), np.float32(low), scales, steps, wraps)
         tiles, start = [], 0
         for group in self._extents(spec):
             tile, size = self._tiles_of(group, fine, spec)
@@ -139,3 +136,11 @@ class TileCoding(BoundedFeatures):
         return tiling.astype(np.uint32) * per_grid + scrambled(
             tile
         ) % per_grid, self.tilings * per_grid
+
+
+def _fine_step(x: Array, low: Any, scale: Any, steps: Any, wraps: Any) -> Array:
+    """Return in which of so many equal `steps` along its dimension each number lies."""
+    scaled = (x - low) * scale
+    if wraps.any():
+        scaled = jnp.where(wraps, scaled % np.float32(steps), scaled)
+    return rounded_down(scaled, steps - 1)
