@@ -107,6 +107,19 @@ def sum_of_rows(rows: Array) -> Array:
     )
 
 
+def take_sum(table: Array, index: Array, width: int | None = None) -> Array:
+    """Return `sum_of_rows(take(...))`. A CPU adds a few rows as it reads them, with no copy."""
+
+    def plain(table: Array, index: Array) -> Array:
+        return sum_of_rows(take(table, index, width))
+
+    def fused(table: Array, index: Array) -> Array:
+        total = fence(_batchable(_read_sum, True, width or 1)(table, fence(index)))
+        return total if width else total[0]
+
+    return by_platform(fused, plain, table, index) if 1 < len(index) <= 16 else plain(table, index)
+
+
 def clamped(index: Array, size: int) -> Array:
     """Bring any index into range with one comparison; negative ones become the last."""
     return jnp.minimum(jnp.asarray(index).astype(jnp.uint32), size - 1).astype(jnp.int32)
@@ -127,6 +140,10 @@ def _read(width: int, table: Array, index: Array) -> Array:
     else:
         rows = _rows(table, width).at[index.astype(jnp.uint32)].get(**_TRUSTED)
     return rows.reshape(*index.shape, width)
+
+
+def _read_sum(width: int, table: Array, index: Array) -> Array:
+    return reduce(jnp.add, (_read(width, table, one) for one in jnp.unstack(index, axis=-1)))
 
 
 def _write(

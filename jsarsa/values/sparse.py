@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.hints import in_turn, stored
-from jsarsa._xla.indexing import clamped, put, sum_of_rows, take
+from jsarsa._xla.indexing import clamped, put, sum_of_rows, take, take_sum
 from jsarsa.core.arithmetic import in_full_precision, or_nan
 from jsarsa.core.batching import both, each
 from jsarsa.core.module import PyTree
@@ -33,13 +33,18 @@ def active(features: Features, state: LinearState, obs: PyTree) -> Active:
 
 def values(features: Features, state: LinearState, obs: PyTree) -> Array:
     x, size = active(features, state, obs), state.shape[0]
-    found = sum_of_rows(x.scale(state.rows(clamped(x.indices, size))))
+    if x.values is None and state.ledger is None:
+        found = take_sum(state.weights, clamped(x.indices, size), state.shape[1])
+    else:
+        found = sum_of_rows(x.scale(state.rows(clamped(x.indices, size))))
     return or_nan(features.within(x.indices, size), found)
 
 
 def value(features: Features, state: LinearState, obs: PyTree, action: Array) -> Array:
     x = active(features, state, obs)
     cells, exists = cells_of(features, state, x, action)
+    if x.values is None:
+        return or_nan(exists, take_sum(state.weights, cells))
     return or_nan(exists, sum_of_rows(x.scale(take(state.weights, cells))))
 
 
