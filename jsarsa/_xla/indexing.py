@@ -75,7 +75,7 @@ def take_slots[T](columns: T, index: Array) -> T:
     """Return the rows at `index` of a pytree of arrays."""
 
     def read(column: Array, index: Array) -> Array:
-        return column.at[index].get(**_TRUSTED)
+        return column.at[index.astype(jnp.uint32)].get(**_TRUSTED)
 
     return jax.tree.map(lambda column: alone(read, column, index), columns)
 
@@ -117,7 +117,7 @@ def take_sum(table: Array, index: Array, width: int | None = None) -> Array:
         total = fence(_batchable(_read_sum, True, width or 1)(table, fence(index)))
         return total if width else total[0]
 
-    return by_platform(fused, plain, table, index) if 1 < len(index) <= 16 else plain(table, index)
+    return by_platform(fused, plain, table, index) if 1 < len(index) <= 8 else plain(table, index)
 
 
 def clamped(index: Array, size: int) -> Array:

@@ -1,6 +1,7 @@
 """A bounded store of transitions, in which s' and the next step's s are one observation."""
 
 from functools import reduce
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from jax import Array
 from jsarsa._xla.indexing import put_slots, take_slots
 from jsarsa.core.batching import or_true, select, zeros
 from jsarsa.core.module import PyTree
+from jsarsa.core.random import scrambled, words
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition
 
@@ -58,7 +60,8 @@ class Buffer(NamedTuple):
         return len(self.slots.used) // len(self.head)
 
     def _index(self, env: Array, position: Array) -> Array:
-        return env * self.length + position % self.length
+        """`position` may lie up to one round past the ring's end."""
+        return env * self.length + position - jnp.where(position < self.length, 0, self.length)
 
     def extended(self, t: Transition, used: Array | None) -> Buffer:
         """Add a transition for each environment where it is `used`."""
@@ -81,7 +84,10 @@ class Buffer(NamedTuple):
     def sample(self, key: Array, size: int) -> Transition:
         """Draw uniformly, with replacement. A row that found no transition is not `valid`."""
         slots = jnp.maximum(self.filled, 1) * len(self.head)
-        drawn = jax.random.randint(key, (TRIES, size), 0, slots, jnp.int32)
+        tries = accumulate(
+            range(TRIES - 1), lambda bits, _: scrambled(bits), initial=words(key, size)
+        )
+        drawn = jax.lax.mulhi(jnp.stack(list(tries)), slots.astype(jnp.uint32)).astype(jnp.int32)
         position, env = jnp.divmod(drawn, len(self.head))
         used = take_slots(self.slots.used, self._index(env, position))
         env, position = (reduce(_first_used, zip(used, x, strict=True))[1] for x in (env, position))

@@ -17,7 +17,7 @@ from jsarsa.agents.td import Step, StepFunction, td_step
 from jsarsa.core import actions
 from jsarsa.core.batching import each
 from jsarsa.core.module import PyTree
-from jsarsa.core.random import word
+from jsarsa.core.random import split, word
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition
 from jsarsa.policies import Policy
@@ -84,7 +84,9 @@ class Estimators(NamedTuple):
         """Let one action's value stand for all, so that the others need not be read."""
         pairs = zip(self.states, reading.inputs, strict=True)
         found = (self.credit.value(self.q, *one, x, action) for one, x in pairs)
-        return reading._replace(values=tuple(map(jnp.full_like, reading.values, found, strict=True)))
+        return reading._replace(
+            values=tuple(map(jnp.full_like, reading.values, found, strict=True))
+        )
 
     def revalue(
         self, index: int, key: Array, q_state: Any, batch: Transition, *, bootstrap_from: Any = None
@@ -93,15 +95,15 @@ class Estimators(NamedTuple):
         today = self._with(index, q_state)._replace(behavior=None)  # The policy itself draws a'.
 
         def one(key: Array, t: Transition) -> Step:
-            now, later, (action_key, tie_key) = today.read(t.obs), today.read(t.next_obs), key
+            now, later = today.read(t.obs), today.read(t.next_obs)
             if self.target.uses_next_action:
                 situation = later.mean, t.next_mask, latest(t.next_obs), self.spec
-                t = t._replace(next_action=self.policy.sample(action_key, *situation))
+                t = t._replace(next_action=self.policy.sample(key, *situation))
             if bootstrap_from is not None:
                 later = self._with(index, bootstrap_from).read(t.next_obs)
-            return today.step(index, t, now, later, word(tie_key))
+            return today.step(index, t, now, later, word(jax.random.fold_in(key, 1)))
 
-        return each(one, jax.random.split(key, (len(batch.action), 2)), batch)
+        return each(one, split(key, len(batch.action)), batch)
 
     def _with(self, index: int, q_state: Any) -> Estimators:
         states = list(self.states)

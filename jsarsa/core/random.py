@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.hints import stored
 from jsarsa._xla.keys import DRAWN, threefry
 
 Words = tuple[Array, Array]
@@ -28,6 +29,15 @@ def key_words(key: Array) -> Array:
 
 def word(key: Array) -> Array:
     return jax.random.bits(key, (), jnp.uint32)
+
+
+def words(key: Array, number: int) -> Array:
+    return word(key)[None] if number == 1 else stored(jax.random.bits(key, (number,), jnp.uint32))
+
+
+def split(key: Array, number: int) -> Array:
+    """Like `jax.random.split`, which a CPU does not vectorize. A lone key stands for itself."""
+    return key[None] if number == 1 else as_key(words(key, 2 * number).reshape(number, 2))
 
 
 def scrambled(bits: Any) -> Any:

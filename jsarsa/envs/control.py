@@ -22,7 +22,7 @@ def _real(*numbers: Any) -> tuple[Array, ...]:
 
 
 def _near_zero(key: Array, radius: float) -> tuple[Array, ...]:
-    return tuple(jax.random.uniform(key, (4,), jnp.float32, -radius, radius))
+    return tuple(map(stored, jax.random.uniform(key, (4,), jnp.float32, -radius, radius)))
 
 
 class CartPole(Task):

@@ -12,7 +12,7 @@ from jsarsa.agents.td import Step
 from jsarsa.core.batching import both, count_valid, in_turns, select, some, when
 from jsarsa.core.checks import check_count, check_number
 from jsarsa.core.fields import checked, count
-from jsarsa.core.random import as_key, key_words
+from jsarsa.core.random import as_key, key_words, split
 from jsarsa.core.spec import Spec
 from jsarsa.values.base import HasWeights, Q, learn_returns
 
@@ -93,7 +93,7 @@ class ExperienceReplay(Credit[ReplayMemory]):
         turns, period = (max(1, round((self.updates * num_envs) ** power)) for power in (1, -1))
         waited = (memory.waited + 1) % period
         due = both(moved, None if period == 1 else waited == 0)
-        key, own = jax.random.split(as_key(memory.key))
+        key, own = split(as_key(memory.key), 2)
 
         def learn(q_state: State, keys: Array) -> State:
             batch = memory.buffer.sample(keys[0], self.batch)
@@ -102,7 +102,7 @@ class ExperienceReplay(Credit[ReplayMemory]):
             return learn_returns(q, q_state, again.obs, again.action, again.target, valid)
 
         def learn_all(q_state: State) -> State:
-            return in_turns(learn, q_state, jax.random.split(own, (turns, 2)))
+            return in_turns(learn, q_state, split(own, 2 * turns).reshape(turns, 2))
 
         q_state = (
             learn_all(q_state)
