@@ -33,7 +33,7 @@ class Copies(ABC):
     def reset(self, seeds: np.ndarray) -> None: ...
 
     @abstractmethod
-    def step(self, commands: np.ndarray) -> None: ...
+    def step(self, commands: memoryview) -> None: ...
 
 
 class Line:
@@ -44,7 +44,7 @@ class Line:
     """
 
     def __init__(self, name: str, copies: Copies, size: int, reply: np.ndarray) -> None:
-        self.name, self.copies, self.size, self.reply = name, copies, size, reply
+        self.name, self.copies, self.size, self.reply = name, copies, size, reply.data
         self.ticket, self.numbers = next(_tickets), slice(1, 1 + size)
         self.error: BaseException | None = None
         self.attended = self.hands_over = False
@@ -122,10 +122,10 @@ class Line:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
 
-    def answer(self, resets: bool, message: np.ndarray) -> None:
+    def answer(self, resets: bool, message: memoryview) -> None:
         if self.halted or (self.moved and monotonic() > self.deadline):
             self.halted = True
-            message.fill(0)
+            _blank(message)
         elif self.thread is not None and self.thread != get_ident():
             self._hand_over(resets, message)
         else:
@@ -133,29 +133,29 @@ class Line:
                 self.busy = True
                 if resets:
                     self._check_length(message)
-                    self.copies.reset(message[self.numbers])
+                    self.copies.reset(np.asarray(message[self.numbers]))
                 else:
                     self.copies.step(message[self.numbers])
-                message[...] = self.reply
+                message[:] = self.reply
                 self.busy, self.moved = False, True
             except BaseException as error:
                 self._halt(error)
-                message.fill(0)
+                _blank(message)
                 if isinstance(error, Exception):
                     error.add_note(f"This happened in the environment {self.name}.")
                 if not self.attended:  # Nobody would notice that the program had halted.
                     self.error, self.halted = error, False
                     raise
 
-    def _hand_over(self, resets: bool, message: np.ndarray) -> None:
+    def _hand_over(self, resets: bool, message: memoryview) -> None:
         if self.requests is None:
             self.hands_over = self.halted = True
-            message.fill(0)
+            _blank(message)
         else:
             self.requests.put(partial(self.answer, resets, message))
             self.replies.get()
 
-    def _check_length(self, message: np.ndarray) -> None:
+    def _check_length(self, message: memoryview) -> None:
         if len(message) != len(self.reply):
             raise ValueError(
                 f"{self.size} copies are open, which is not num_envs times the runs under vmap"
@@ -165,15 +165,19 @@ class Line:
 _SIGNALS = sorted(signal.valid_signals())
 
 
+def _blank(message: memoryview) -> None:
+    np.asarray(message).fill(0)
+
+
 def answerer(resets: bool) -> Callable[[Any, Any, Any], None]:
     """Return the function that a program calls, to reset or else to step."""
 
     def answer(context: Any, buffer: Any, given: Any) -> None:
-        message = buffer.__array__()
-        if (line := _lines.get(ticket := message.item(0))) is not None:
+        message = buffer.__array__().data  # NumPy's own indexing would cost a tenth of a step.
+        if (line := _lines.get(ticket := message[0])) is not None:
             line.answer(resets, message)
         elif ticket == UNCONNECTED:
-            message.fill(0)
+            _blank(message)
         else:
             raise ValueError("the environment is closed: use its Loop inside `with env.open(...)`")
 

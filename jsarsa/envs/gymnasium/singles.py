@@ -40,9 +40,9 @@ class Singles(Copies):
         if self.masked:
             self.reply.first.mask[row] = self._legal(row, info, ended=False)
 
-    def step(self, commands: np.ndarray) -> None:
+    def step(self, commands: memoryview) -> None:
         (rewards, ends, cuts), row = self.numbers, -1
-        for command in commands.tolist():
+        for command in commands:
             row += 1
             if command >= IDLE:
                 continue

@@ -34,7 +34,7 @@ class Vectors(Copies):
         for rows, part in self.parts:
             part.reset(seeds[rows])
 
-    def step(self, commands: np.ndarray) -> None:
+    def step(self, commands: memoryview) -> None:
         for rows, part in self.parts:
             part.step(commands[rows])
 
@@ -73,8 +73,8 @@ class _Vector(Copies):
         if self.masked:
             self._write_masks(self.reply.first.mask, rows, self._masks(info), ~rows)
 
-    def step(self, commands: np.ndarray) -> None:
-        reply, native = self.reply, self.actions.native
+    def step(self, given: memoryview) -> None:
+        reply, native, commands = self.reply, self.actions.native, np.frombuffer(given, np.int32)
         try:
             actions, plain = native.take(commands, 0), True
         except IndexError:  # This is quicker than looking for such commands first.
