@@ -1,14 +1,12 @@
 """Double learning (Sutton and Barto, section 6.7): one estimator chooses, and the other values."""
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jsarsa.agents.targets import Outlook
 from jsarsa.agents.td import Step, StepFunction
 from jsarsa.core import actions
 from jsarsa.core.pooling import devices, own_rows
-from jsarsa.core.random import as_key
+from jsarsa.core.random import moved_on
 from jsarsa.core.types import Transition
 
 
@@ -32,6 +30,6 @@ def crossed(step: StepFunction, values: Array, next_values: Array, tie: Array) -
 
 def toss(words: Array, num_envs: int) -> tuple[Array, Array, Array]:
     """Return the next random words, where the first estimator learns, and words to break ties."""
-    drawn = jax.random.bits(as_key(words), (2, num_envs * devices() + 1), jnp.uint32)
-    coins, ties = map(own_rows, drawn[:, 1:])
-    return drawn[:, 0], coins & 1 == 1, ties
+    words, drawn = moved_on(words, num_envs * devices())
+    coins, ties = map(own_rows, drawn)
+    return words, coins & 1 == 1, ties

@@ -40,6 +40,13 @@ def split(key: Array, number: int) -> Array:
     return key[None] if number == 1 else as_key(words(key, 2 * number).reshape(number, 2))
 
 
+def moved_on(data: Array, number: int) -> tuple[Array, Array]:
+    """From a key's two words, return the next key's, and `[2, number]` more words."""
+    drawn = jax.random.bits(as_key(data), (2, number + 1), jnp.uint32)
+    # Each on its own, so that a CPU vectorizes them over the runs.
+    return jnp.stack(list(map(stored, drawn[:, 0]))), drawn[:, 1:]
+
+
 def scrambled(bits: Any) -> Any:
     """Hash a word, one to one, by rounds of multiplying and folding its high bits down."""
     for factor, shift in ((0x9E3779B1, 15), (0x85EBCA6B, 13), (0xC2B2AE35, 16)):
