@@ -15,6 +15,7 @@ from jsarsa._xla import one_kernel, one_thread
 from jsarsa.execution import compiling
 from jsarsa.execution.budget import Budget
 from jsarsa.execution.job import Job
+from jsarsa.execution.runner import CompiledRunner
 from tests.helpers import KEY, assert_same_bits, corridor, sarsa
 
 AGENTS = {
@@ -198,3 +199,14 @@ def test_grouping_a_programs_kernels_changes_no_bit(name, monkeypatch):
         assert_same_bits(outcome(), usual)
     compiling._kept.cache_clear()
     assert "%group." in texts[0]
+
+
+def test_an_evaluation_is_compiled_once_and_beside_the_training(monkeypatch):
+    events, compiled, advance = [], compiling._compiled_once, CompiledRunner.advance
+    monkeypatch.setattr(compiling, "_compiled_once", lambda *x: events.append("c") or compiled(*x))
+    monkeypatch.setattr(CompiledRunner, "advance", lambda *x: events.append("a") or advance(*x))
+    compiling._kept.cache_clear()
+    grid = {"q.step_size": [0.1, 0.2]}
+    data = jsarsa.sweep(sarsa(), corridor(3), KEY, grid, steps=9, evaluate_episodes=2)
+    assert re.fullmatch("cccca+", "".join(events))
+    assert (data["evaluation"] == -3).all()

@@ -24,7 +24,7 @@ from jsarsa.execution.snapshot import Snapshot
 from jsarsa.storage.saving import load, save
 from jsarsa.studies.sweep import sweep
 from jsarsa.studies.sweep_plan import SweepPlan, part_file
-from jsarsa.training.evaluation import evaluation_columns, warn_of_cuts
+from jsarsa.training.evaluation import evaluation_ahead, evaluation_columns, warn_of_cuts
 from jsarsa.training.result import Result, snapshot_of
 from jsarsa.training.train import train
 
@@ -89,8 +89,10 @@ class Execution:
     def _train(self, piece: Piece) -> xr.Dataset:
         options: Any = self.study.options | {"runs": piece.runs, "device": self.device}
         if piece.study.is_single:
-            result = self._single(piece)
-            played = self._play(result.state, piece.runs.start, options["evaluate_episodes"])
+            episodes = options["evaluate_episodes"]
+            with evaluation_ahead(episodes if self.study.has_episodes else None):
+                result = self._single(piece)
+            played = self._play(result.state, piece.runs.start, episodes)
             return result.dataset().assign(played).expand_dims("point")
         if not self.study.has_episodes or (self.study.compares and not piece.fresh):
             options["evaluate_episodes"] = None

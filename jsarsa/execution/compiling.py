@@ -1,5 +1,6 @@
 """Compiling a job's programs for a layout, from shapes alone."""
 
+import threading
 import weakref
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
@@ -87,7 +88,7 @@ def debugging() -> bool:
 
 
 @lru_cache(maxsize=64)
-def _kept(*program: Any) -> list[Program]:
+def _kept(*program: Any) -> list[Callable[[], Program]]:
     """The only place that holds an executable.
 
     JAX would keep thousands. Each takes up to hundreds of memory maps, and a process that runs
@@ -149,17 +150,14 @@ class Compiler:
     ) -> Callable[[], Program]:
         place = self.job.placement, self.layout[1:3], frozenset(options.items()), debugging()
         name = weakref.ref(self.job.outline.trace, _forget_programs)
-        if kept := _kept(function, name, *place, *statics.values(), *kind):
-            return lambda: kept[0]
-        # A new function, so that JAX's own caches let go of the program when `_kept` does.
-        jitted = jax.jit(partial(function, **statics), donate_argnums=donated)
-        lowered = None if debugging() else jitted.trace(*arguments()).lower()
-
-        def build() -> Program:
-            kept[:] = [_measured(compiled(lowered, options)) if lowered else Program(jitted)]
-            return kept[0]
-
-        return build
+        if not (kept := _kept(function, name, *place, *statics.values(), *kind)):
+            # A new function, so that JAX's own caches let go of the program when `_kept` does.
+            jitted = jax.jit(partial(function, **statics), donate_argnums=donated)
+            if debugging():
+                kept.append(partial(Program, jitted))
+            else:
+                kept.append(_compiled_once(jitted.trace(*arguments()).lower(), options))
+        return kept[0]
 
     def _sharding(self, partition: Any) -> Any:
         if self.layout.mesh is None:
@@ -175,6 +173,19 @@ class Compiler:
     def _group(self, leaf: Any, sharding: Any = None) -> Any:
         shape = (self.layout.blocks, self.layout.lanes, *leaf.shape)
         return jax.ShapeDtypeStruct(shape, leaf.dtype, sharding=sharding or self.by_run)
+
+
+def _compiled_once(lowered: Any, options: dict[str, Any]) -> Callable[[], Program]:
+    """Return a function that compiles, or waits for the thread that has begun to."""
+    held, lock = [lowered], threading.Lock()
+
+    def build() -> Program:
+        with lock:
+            if not isinstance(held[0], Program):
+                held[0] = _measured(compiled(held[0], options))
+            return held[0]
+
+    return build
 
 
 def _measured(executable: Any) -> Program:

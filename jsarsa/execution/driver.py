@@ -5,7 +5,8 @@ import signal
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -17,11 +18,18 @@ from jsarsa.execution.cluster import highest
 from jsarsa.execution.job import Job
 from jsarsa.execution.layout import bytes_of
 from jsarsa.execution.runner import Runner
-from jsarsa.execution.signals import held_signals, interruptible
+from jsarsa.execution.signals import Interrupted, held_signals, interruptible
 from jsarsa.execution.snapshot import Snapshot
 from jsarsa.loops.faults import INFINITE
 
 ROUND_SECONDS = 0.25
+
+_meanwhile: ContextVar[Callable[[Job], None] | None] = ContextVar("meanwhile", default=None)
+
+
+def meanwhile(work: Callable[[Job], None] | None) -> AbstractContextManager[Any]:
+    """Return a context in which `execute` calls `work(job)` while it waits for the compiler."""
+    return _meanwhile.set(work)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,9 +78,13 @@ class _Driver:
         self.overhead: float | None = None
 
     def run(self, show: Callable[[float], None] | None) -> Snapshot:
-        with _closing(self.runner), held_signals(self.checkpoint is not None) as signals:
+        work, saves = _meanwhile.get(), self.checkpoint is not None
+        with _closing(self.runner), meanwhile(None), held_signals(saves) as signals:
             if self.checkpoint is not None:
                 self.checkpoint.prepare()
+            if work is not None:
+                with suppress(Interrupted), interruptible():
+                    work(self.job)
             snapshot, error = self._rounds(signals, show)
             held = bool(signals)
             if error is not None and not held:

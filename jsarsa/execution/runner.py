@@ -70,6 +70,18 @@ def _least_free(job: Blueprint) -> int | None:
     return min((size for size in map(free_bytes, own) if size is not None), default=None)
 
 
+def compile_ahead(job: Blueprint, runs: int, agent: Any) -> None:
+    """Have other threads compile the programs of runs that will start from states like `agent`."""
+    alone = jax.process_count() == 1 and not (job.on_host or debugging())
+    if not (alone and job.placement.platform == "cpu"):  # Elsewhere the layout is not yet known.
+        return
+    agent = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), agent)
+    compiler, pool = Compiler(job, layout_for(job, runs, agent)), ThreadPoolExecutor(2)
+    pool.submit(compiler.step())
+    pool.submit(compiler.start(agent))
+    pool.shutdown(wait=False)
+
+
 class CompiledRunner(Runner):
     """Run i follows the job's loop numbered `setting[i]`, on the stream `seed[i]`.
 

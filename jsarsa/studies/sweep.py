@@ -17,7 +17,7 @@ from jsarsa.execution.placement import Device, check_device, outside_any_mesh
 from jsarsa.execution.snapshot import warn_of_failures
 from jsarsa.studies.points import Settings
 from jsarsa.studies.sweep_plan import SweepPlan, part_file
-from jsarsa.training.evaluation import evaluation_columns, warn_of_cuts
+from jsarsa.training.evaluation import evaluation_ahead, evaluation_columns, warn_of_cuts
 from jsarsa.training.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -85,7 +85,8 @@ def sweep(
                 else Checkpoint(part_file(checkpoint, index), job, seconds)
             )
             report = None if show is None else lambda done: show((index + done) / len(plan.parts))
-            snapshot = execute(job, (), file, report)
+            with evaluation_ahead(None if index else evaluate_episodes):
+                snapshot = execute(job, (), file, report)
             used.add(snapshot.device)
             columns = snapshot.curves | {"diverged": snapshot.diverged, "cut": snapshot.cut}
             if evaluate_episodes is None:

@@ -1,6 +1,7 @@
 """Measuring agents without changing them."""
 
 import warnings
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import jax
@@ -10,9 +11,10 @@ from jax import Array
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count
 from jsarsa.execution.budget import Budget
-from jsarsa.execution.driver import Hook, execute
+from jsarsa.execution.driver import Hook, execute, meanwhile
 from jsarsa.execution.job import Job
 from jsarsa.execution.placement import outside_any_mesh, own_key
+from jsarsa.execution.runner import compile_ahead
 from jsarsa.execution.snapshot import Evaluation, Snapshot
 from jsarsa.loops.evaluate import EVALUATION_STREAM, episode_allowance
 from jsarsa.loops.loop import LimitedLoop
@@ -50,6 +52,26 @@ def evaluate_runs(
     max_steps: int | None = None,
 ) -> Played:
     """Play `episodes` with the `agents` of each of a job's runs, each cut after `max_steps`."""
+    playing = _playing(job, agents, key, episodes, greedy, max_steps)
+    curves = execute(playing).curves
+    return Played(curves["returns"], np.where(curves["lengths"] < 0, playing.loops[0].limit, 0))
+
+
+def evaluation_ahead(episodes: int | None) -> AbstractContextManager[Any]:
+    """Return a context in which a job compiles its evaluation beside its own programs."""
+
+    def prepare(job: Job) -> None:
+        if episodes is not None:
+            agent = job.shapes.loop.agent
+            playing = _playing(job, agent, job.key, episodes, True, None)
+            compile_ahead(playing.blueprint, len(job.seed), agent)
+
+    return meanwhile(prepare)
+
+
+def _playing(
+    job: Job, agents: Any, key: Array, episodes: int, greedy: bool, max_steps: int | None
+) -> Job:
     episodes, env = check_count("episodes", episodes), job.env
     allowed = max(episode_allowance(loop.env) for loop in job.loops)
     limit = check_count("max_steps", allowed if max_steps is None else max_steps, high=2**31 - 1)
@@ -63,11 +85,9 @@ def evaluate_runs(
     budget = Budget.of_episodes(episodes, num_envs, (episodes + num_envs) * 2 * (limit + 1))
     key = jax.random.fold_in(own_key(key), EVALUATION_STREAM)
     loops, remainders = list(map(playing, job.loops)), has_remainders(agents)
-    playing_job = Job(
+    return Job(
         loops, key, job.setting, job.seed, budget, agents, None, remainders, device=job.device
     )
-    curves = execute(playing_job).curves
-    return Played(curves["returns"], np.where(curves["lengths"] < 0, limit, 0))
 
 
 def evaluation_hook(every: int, episodes: int, cuts: list[np.ndarray]) -> Hook:
