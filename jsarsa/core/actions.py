@@ -63,7 +63,7 @@ def _expectation_derivative(given: Any, changes: Any) -> tuple[Array, Array]:
 
 def _read(values: Array, action: Array) -> Array:
     """Alone, selections would become branches, which a CPU mispredicts."""
-    chosen = jax.lax.dynamic_index_in_dim(values, action.astype(jnp.uint32), keepdims=False)
+    chosen = jax.lax.dynamic_index_in_dim(values, action, 0, False, allow_negative_indices=False)
     return or_nan(in_range(action, len(values)), chosen)
 
 
