@@ -82,7 +82,7 @@ class Store(NamedTuple):
         """Join each environment's error times its p."""
         if self.lag is None:
             return joined(q, errors[:, None] * self.kept.p, valid)
-        return summed(zero_unless(valid, errors * self.lag.scale)[:, None] * self.kept.p)
+        return summed(stored(zero_unless(valid, errors * self.lag.scale))[:, None] * self.kept.p)
 
 
 Rule = Callable[[Array, SwiftTraces, Array, Array, Any], tuple[SwiftTraces, Array, Array]]
