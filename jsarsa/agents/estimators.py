@@ -16,7 +16,7 @@ from jsarsa.agents.targets import Outlook, Sampled, Target, importance
 from jsarsa.agents.td import Step, StepFunction, td_step
 from jsarsa.core import actions
 from jsarsa.core.batching import each
-from jsarsa.core.module import PyTree
+from jsarsa.core.module import PyTree, replaces
 from jsarsa.core.random import split, word
 from jsarsa.core.spec import Spec
 from jsarsa.core.types import Transition
@@ -71,7 +71,8 @@ class Estimators(NamedTuple):
     def steps(self, t: Transition, tie: Array | None) -> list[Step]:
         """Work out one transition for each estimator."""
         now, later = self.read(t.obs), self.read(t.next_obs)
-        if self._samples and self.q.sparse and not isinstance(t.next_obs, Valued):
+        direct = self.q.sparse and not replaces(self.credit, Credit, "values")
+        if self._samples and direct and not isinstance(t.next_obs, Valued):
             later = self._of_one_action(later, t.next_action)
         return [self.step(index, t, now, later, tie) for index in range(len(self.states))]
 

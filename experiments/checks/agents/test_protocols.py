@@ -253,3 +253,13 @@ def test_pooled_copies_learn_what_one_agent_would(name):
 def test_a_pooled_agent_needs_its_axis():
     with pytest.raises(ValueError, match="no axis 'device'"):
         jsarsa.train(jsarsa.Pooled(sarsa(), "device"), corridor(2), KEY, steps=1)
+
+
+def test_a_rules_own_values_are_bootstrapped_from():
+    class Hopeful(jsarsa.OneStep):
+        def values(self, q, q_state, memory, obs):
+            return q.values(q_state, obs) + 10
+
+    agent = sarsa(credit=Hopeful())
+    state = agent.init(KEY, jsarsa.Spec(jsarsa.Discrete(2), 2))
+    assert agent.update(state, jsarsa.Transition(0, 0, 1, 1, 0))[1].target == 11
