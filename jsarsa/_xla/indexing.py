@@ -120,11 +120,6 @@ def take_sum(table: Array, index: Array, width: int | None = None) -> Array:
     return by_platform(fused, plain, table, index) if 1 < len(index) <= 8 else plain(table, index)
 
 
-def clamped(index: Array, size: int) -> Array:
-    """Bring any index into range with one comparison; negative ones become the last."""
-    return jnp.minimum(jnp.asarray(index).astype(jnp.uint32), size - 1).astype(jnp.int32)
-
-
 def _rows(table: Array, width: int) -> Array:
     return table if width == 1 else table.reshape(-1, width)
 

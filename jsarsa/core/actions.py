@@ -15,7 +15,7 @@ from jax import Array
 from jsarsa._xla.hints import stored, unless_batched
 from jsarsa.core.arithmetic import or_nan, times
 from jsarsa.core.random import scrambled
-from jsarsa.core.spec import in_range
+from jsarsa.core.trust import in_range
 
 UNROLL_UP_TO = 9
 
@@ -63,17 +63,14 @@ def _expectation_derivative(given: Any, changes: Any) -> tuple[Array, Array]:
 
 def _read(values: Array, action: Array) -> Array:
     """Alone, selections would become branches, which a CPU mispredicts."""
-    chosen = jax.lax.dynamic_index_in_dim(values, action, 0, False, allow_negative_indices=False)
-    return or_nan(in_range(action, len(values)), chosen)
+    return jax.lax.dynamic_index_in_dim(values, action, 0, False, allow_negative_indices=False)
 
 
 def _selected(values: Array, action: Array) -> Array:
     if len(values) > UNROLL_UP_TO:
-        chosen = jnp.where(jnp.arange(len(values), dtype=jnp.int32) == action, values, 0).sum()
-        return or_nan(in_range(action, len(values)), chosen)
-    # A constant is faster, but `jax.debug_nans` would stop at it.
-    chosen = or_nan(jax.debug_nans.value and in_range(action, len(values)), jnp.float32(0))
-    for index, value in enumerate(values):
+        return jnp.where(jnp.arange(len(values), dtype=jnp.int32) == action, values, 0).sum()
+    chosen, *others = values
+    for index, value in enumerate(others, 1):
         chosen = jnp.where(action == index, value, chosen)
     return chosen
 
@@ -83,7 +80,8 @@ _pick = unless_batched(_read, _selected)
 
 def pick(values: Array, action: Array) -> Array:
     """Return `values[action]`, or NaN for an action that does not exist."""
-    return _pick(jnp.asarray(values), jnp.asarray(action))
+    chosen = _pick(jnp.asarray(values), jnp.asarray(action))
+    return or_nan(in_range(action, len(values)), chosen)
 
 
 def draw(weights: Array, uniform: Array) -> Array:

@@ -38,6 +38,12 @@ def is_code(value: Any) -> bool:
     return not (isinstance(value, PLAIN + _CONTAINERS) or has_fields(value))
 
 
+def is_all_built_in(value: Any) -> bool:
+    """Return whether no class or function of a user's is anywhere in `value`."""
+    parts = (part for _, part in walk(value))
+    return all(is_built_in(type(x)) if has_fields(x) else not is_code(x) for x in parts)
+
+
 def is_named_in_full(value: Any) -> bool:
     """Return whether `value` is a library's function or dtype, with nothing captured in it."""
     library = str(getattr(value, "__module__", "")).partition(".")[0]

@@ -2,9 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
+from contextlib import nullcontext
 from functools import cached_property, reduce
 from typing import Any
 
@@ -16,28 +14,12 @@ from jax import Array
 from jsarsa.core.arithmetic import or_nan
 from jsarsa.core.checks import check_count, check_shape
 from jsarsa.core.module import PyTree
+from jsarsa.core.trust import OBSERVATIONS, in_range
 
 MAX_CELLS = 2**28
 """The most (state, action) pairs, weights or outcomes in one table: a gibibyte of float32."""
 MAX_ACTIONS = 2**20
 """The most actions into which an adapter joins several choices."""
-
-
-_trusted: ContextVar[bool] = ContextVar("trusted", default=False)
-
-
-@contextmanager
-def trusting_observations(trusted: bool) -> Iterator[None]:
-    """Spare the code that is traced inside from checking what a verified environment shows."""
-    token = _trusted.set(trusted)
-    try:
-        yield
-    finally:
-        _trusted.reset(token)
-
-
-def observations_are_trusted() -> bool:
-    return _trusted.get()
 
 
 def check_size(what: str, size: int) -> None:
@@ -201,7 +183,7 @@ class Spec:
 
     def is_readable(self, obs: PyTree) -> Any:
         """Return whether one observation's integers are in range, and its reals are not NaN."""
-        if observations_are_trusted():
+        if OBSERVATIONS.holds:
             return True
         tests = list(map(in_range, self.indices(obs), self.index_sizes, strict=True))
         for leaf in jax.tree.leaves(obs):
@@ -270,8 +252,3 @@ def held_by(space: Discrete | Box, value: Any) -> np.ndarray:
         lost = given[held != given].flat[0]
         raise ValueError(f"an observation holds {lost}, which its space, {space}, cannot")
     return held
-
-
-def in_range(index: Array, size: int) -> Array:
-    """Test 0 ≤ index < size with one comparison."""
-    return jnp.asarray(index).astype(jnp.uint32) < size

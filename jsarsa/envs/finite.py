@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jsarsa._xla.indexing import clamped, take
+from jsarsa._xla.indexing import take
 from jsarsa.core.actions import UNROLL_UP_TO
 from jsarsa.core.module import derived
 from jsarsa.core.random import word
 from jsarsa.core.spec import Discrete, Spec, check_size
+from jsarsa.core.trust import clamped
 from jsarsa.envs.outcomes import Outcomes, build_outcomes, decode, shaped
 from jsarsa.envs.task import Task
 

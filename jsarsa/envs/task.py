@@ -13,7 +13,7 @@ from jsarsa.core.checks import check_count
 from jsarsa.core.environment import Environment, standardized
 from jsarsa.core.fields import checked
 from jsarsa.core.module import PyTree
-from jsarsa.core.spec import in_range
+from jsarsa.core.trust import in_range
 from jsarsa.core.types import TimeStep
 
 

@@ -4,11 +4,12 @@ import dataclasses
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 
 from jsarsa.core.checks import check_type
 from jsarsa.core.names import suggesting_keywords
-from jsarsa.core.spec import Spec
+from jsarsa.core.spec import Discrete, Spec
 from jsarsa.core.types import Transition
 from jsarsa.experience.cells import Cells
 from jsarsa.experience.names import Names
@@ -128,6 +129,26 @@ class Experience:
     @cached_property
     def _cells(self) -> Cells:
         return Cells.of(self.spec, self.transitions)
+
+    @cached_property
+    def _in_range(self) -> bool:
+        steps, spec = self.transitions, self.spec
+        choices = Discrete(spec.num_actions)
+        columns: list[Any] = [(choices, steps.action), (choices, np.maximum(steps.next_action, 0))]
+        for obs in (steps.obs, steps.next_obs):
+            columns += zip(spec.spaces, jax.tree.leaves(obs), strict=True)
+        indexed = [x for x in columns if isinstance(x[0], Discrete) or spec.num_states is not None]
+        return all(_within(space.bounds, column) for space, column in indexed)
+
+
+def _within(bounds: np.ndarray, column: np.ndarray) -> bool:
+    lowest, highest = column.min(0).ravel(), column.max(0).ravel()
+    return bool(((bounds[0] <= lowest) & (highest <= bounds[1])).all())
+
+
+def is_in_range(log: Experience) -> bool:
+    """Return whether all that an agent might use as an index is within the log's spec."""
+    return log._in_range  # noqa: SLF001
 
 
 def cells_of(log: Experience) -> Cells:

@@ -10,7 +10,8 @@ from jax import Array
 
 from jsarsa.core.actions import UNROLL_UP_TO
 from jsarsa.core.batching import select
-from jsarsa.core.spec import Box, Spec, in_range
+from jsarsa.core.spec import Box, Spec
+from jsarsa.core.trust import in_range
 from jsarsa.core.types import TimeStep
 
 NO_LEGAL_ACTION, BAD_REWARD, TRUNCATED, NAN, NOT_WHOLE, INFINITE = range(-1, -7, -1)

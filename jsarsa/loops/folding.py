@@ -10,6 +10,8 @@ from jax import Array
 from jsarsa._xla.looping import in_stretches, steps_at_once
 from jsarsa._xla.one_kernel import in_one_kernel
 from jsarsa.core.batching import both
+from jsarsa.core.settings import is_all_built_in
+from jsarsa.core.trust import INDICES
 from jsarsa.host.link import Link
 from jsarsa.loops.logs import StepLog
 from jsarsa.loops.loop import Draws, Loop, LoopState, take_step
@@ -31,7 +33,7 @@ def fold[T](
     `active(tally)` is false for it; it must then stay so. A CPU draws `lookahead` steps at a
     time, which changes the speed and nothing else. Steps that a host does not answer are not taken.
     """
-    on_host = isinstance(loop.env, Link)
+    on_host, trusted = isinstance(loop.env, Link), loop.env.verified and is_all_built_in(loop)
 
     def begin(carry: tuple[LoopState, T], most: int) -> tuple[Draws, Any]:
         state, tally = carry
@@ -42,7 +44,8 @@ def fold[T](
     def advance(draws: Draws, index: Array, carry: Any) -> Any:
         state, tally, taken = carry
         now, valid = jax.tree.map(lambda words: _row(words, index), draws), active(tally)
-        state, log = take_step(loop, state, now, valid)
+        with INDICES.given(trusted):
+            state, log = take_step(loop, state, now, valid)
         valid = both(valid, ~state.env.halted) if on_host else valid
         taken = None if valid is None else taken + valid.astype(jnp.int32)
         return state, record(tally, log, state.agent), taken

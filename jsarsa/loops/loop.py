@@ -11,14 +11,14 @@ from jsarsa._xla.looping import scan, steps_at_once
 from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.agents.states import check_any_agent
-from jsarsa.core.batching import flattened, select
+from jsarsa.core.batching import each, flattened, select
 from jsarsa.core.checks import check_count, check_key, check_number
 from jsarsa.core.environment import Environment, require_compiled
 from jsarsa.core.fields import count, part
 from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Stream, Words, as_key
 from jsarsa.core.schedules import Schedule, follows_budget, with_budget
-from jsarsa.core.spec import trusting_observations
+from jsarsa.core.trust import OBSERVATIONS
 from jsarsa.experience.playback import Playback
 from jsarsa.host.environment import HostEnvironment
 from jsarsa.host.link import Link
@@ -170,11 +170,13 @@ def take_step(
 ) -> tuple[LoopState, StepLog]:
     """Act, step the environments, choose a', learn, and reset where an episode has ended."""
     agent, env, learned, episode = loop.agent, loop.env, state.agent, state.episode
-    with trusting_observations(env.verified):
+    logged, ending = each(env.row, state.env) if isinstance(env, Playback) else (None, None)
+    if logged is not None:
+        episode = episode._replace(obs=logged.obs, mask=logged.mask)
+    with OBSERVATIONS.given(env.verified):
         here = episode.situation
         if state.foresight is not None:
             here = state.foresight.of(agent, learned, here)
-        logged = state.env.row if isinstance(env, Playback) else None
         if logged is None:
             choice = choose(agent, learned, episode, here, draws.action)
         else:
@@ -204,6 +206,9 @@ def take_step(
         learned, later, log = learn_from(agent, learned, episode, move, turn.valid)
 
     later = later.at(select(turn.moves, following, episode.situation))
+    if ending is not None:  # A log's rows tell all of an episode but the agent's memory of it.
+        later = state.episode._replace(context=later.context)
+        log = log._replace(returns=ending.returns, lengths=ending.length)
     if later.fault is not None:
         later = later._replace(fault=turn.noted(later.fault))
     foresight = state.foresight and Foresight.after(agent, learned, move, turn.moves)

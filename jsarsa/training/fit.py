@@ -17,6 +17,7 @@ from jsarsa.execution.metrics import Metrics
 from jsarsa.execution.placement import Device, outside_any_mesh, own_key
 from jsarsa.experience.log import Experience
 from jsarsa.experience.playback import Playback
+from jsarsa.experience.tape import Tape
 from jsarsa.training.offline import columns_for, for_log
 from jsarsa.training.result import Result
 from jsarsa.training.train import train
@@ -82,13 +83,11 @@ def fit(
         num_envs = num_envs_of(start) or (1 if _is_tabular(agent) else 32)
     agent, key = for_log(agent, log), own_key(key)
     rng = np.random.default_rng(np.asarray(key_words(key)))
-    rows = _shuffled(log, rng) if order == "shuffled" else np.arange(len(log))
-    starts = log.starts if order == "resampled" else None
-    playback = Playback.of(log.spec, columns_for(agent, log, rng), rows, starts)
-    del rows
+    episodes = (rng.permutation if order == "shuffled" else np.arange)(len(log.starts))
+    tape = Tape.of(log, columns_for(agent, log, rng), episodes)
     return train(
         agent,
-        playback,
+        Playback.resampling(tape, log) if order == "resampled" else Playback(tape, len(log)),
         key,
         steps=check_count("epochs", epochs) * len(log),
         runs=runs,
@@ -111,12 +110,3 @@ def _is_tabular(agent: Agent[Any]) -> bool:
 
 def usual_epochs(agent: Agent[Any], log: Experience) -> int:
     return min(max((10**7 if agent.sparse else 10**6) // len(log), 60), 1000)
-
-
-def _shuffled(log: Experience, rng: np.random.Generator) -> np.ndarray:
-    """Return the rows, with whole episodes in a random order."""
-    episodes = rng.permutation(len(log.starts))
-    lengths = log.lengths[episodes]
-    rows = np.repeat(log.starts[episodes] - (lengths.cumsum() - lengths), lengths)
-    rows += np.arange(len(log))
-    return rows

@@ -11,7 +11,8 @@ from jax import Array
 from jsarsa.core.batching import along
 from jsarsa.core.fields import count
 from jsarsa.core.module import Module, PyTree, static
-from jsarsa.core.spec import Spec, in_range
+from jsarsa.core.spec import Spec
+from jsarsa.core.trust import in_range
 
 
 class Active(NamedTuple):

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.hints import in_turn, stored
-from jsarsa._xla.indexing import clamped, put, sum_of_rows, take, take_sum
+from jsarsa._xla.indexing import put, sum_of_rows, take, take_sum
 from jsarsa.core.arithmetic import in_full_precision, or_nan
 from jsarsa.core.batching import both, each
 from jsarsa.core.module import PyTree
-from jsarsa.core.spec import in_range, observations_are_trusted
+from jsarsa.core.trust import OBSERVATIONS, clamped, in_range
 from jsarsa.values.features import Active, Features, OneHot
 from jsarsa.values.linear_state import LinearState
 from jsarsa.values.remainders import moved_at
@@ -25,7 +25,7 @@ def active(features: Features, state: LinearState, obs: PyTree) -> Active:
         return obs
     with in_full_precision():
         x = features(obs, state.spec)
-    if isinstance(features, OneHot) or observations_are_trusted():
+    if isinstance(features, OneHot) or OBSERVATIONS.holds:
         return x
     # No feature stands for an unreadable observation. A table's index is out of range anyway.
     return x._replace(indices=jnp.where(state.spec.is_readable(obs), x.indices, -1))

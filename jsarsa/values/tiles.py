@@ -14,7 +14,8 @@ from jsarsa.core.checks import check_count
 from jsarsa.core.fields import checked, count, counts
 from jsarsa.core.module import PyTree
 from jsarsa.core.random import scrambled
-from jsarsa.core.spec import Spec, check_size, observations_are_trusted
+from jsarsa.core.spec import Spec, check_size
+from jsarsa.core.trust import OBSERVATIONS
 from jsarsa.values.bounded import BoundedFeatures, as_vector, per_dimension
 from jsarsa.values.features import Active
 
@@ -81,7 +82,7 @@ class TileCoding(BoundedFeatures):
         if type(self).__call__ is not TileCoding.__call__:
             return super().within(index, size)
         # Every tile exists, but an unreadable observation has none.
-        return observations_are_trusted() or index[0] >= 0
+        return OBSERVATIONS.holds or index[0] >= 0
 
     def _tiles(self, spec: Spec) -> list[int]:
         return per_dimension("TileCoding: tiles", self.tiles, self.dimensions(spec)).tolist()

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jsarsa._xla.hints import stored, zeros_for
-from jsarsa._xla.indexing import clamped, put
+from jsarsa._xla.indexing import put
 from jsarsa.core.arithmetic import summed, times
 from jsarsa.core.batching import (
     along,
@@ -28,6 +28,7 @@ from jsarsa.core.batching import (
 )
 from jsarsa.core.module import PyTree, replaces
 from jsarsa.core.spec import Spec, check_size
+from jsarsa.core.trust import clamped
 from jsarsa.values import ledger, sparse
 from jsarsa.values.base import Q, blank_input
 from jsarsa.values.ledger import Effect

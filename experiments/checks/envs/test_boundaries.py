@@ -128,3 +128,22 @@ def test_a_global_that_changes_between_calls_is_read_again(monkeypatch):
         assert result.returns == result.evaluate(KEY, 1) == 3 * scale
         assert (result.q_values() == scale).all()
         assert jsarsa.replay(agent, result.run_state(), [Transition(0, 0, 0, 0, 0)]).value == scale
+
+
+class Beyond(jsarsa.EpsilonGreedy):
+    def sample(self, key, values, mask, obs, spec):
+        return jnp.int32(len(values))
+
+
+@pytest.mark.parametrize("runs", [1, 8])
+@pytest.mark.parametrize(
+    "agent",
+    [
+        jsarsa.Sarsa(jsarsa.Table(), Beyond()),
+        sarsa(Linear(jsarsa.FeatureFunction(lambda obs: obs + 20, sparse_size=48), 0.1)),
+    ],
+    ids=["action", "feature"],
+)
+def test_your_own_codes_indices_are_checked_on_a_built_in_task_too(agent, runs):
+    with pytest.warns(RuntimeWarning, match=f"{runs} of {runs} runs diverged"):
+        train(agent, envs.CliffWalking(), KEY, steps=20, runs=runs)

@@ -128,3 +128,26 @@ def test_what_a_log_cannot_serve_is_refused(walk):
     assert result.policy()(jax.random.key(1), 0.5) in (0, 1)
     with pytest.raises(ValueError, match="cannot act"):
         result.policy(greedy=False)
+
+
+@pytest.mark.parametrize("order", ["logged", "shuffled"])
+@pytest.mark.parametrize("num_envs", [1, 4])
+def test_every_epochs_curves_are_the_logs_own(walk, order, num_envs):
+    """Also where a place in the log starts in the middle of an episode."""
+    log = walk[1]
+    assert len(log) % num_envs == 0
+    result = jsarsa.fit(Sarsa(Table()), log, KEY, epochs=2, order=order, num_envs=num_envs)
+    np.testing.assert_allclose(result.returns, log.returns.mean(), atol=1e-5)
+    np.testing.assert_allclose(result.lengths, log.lengths.mean(), atol=1e-5)
+    np.testing.assert_allclose(result.reward_rate, log.transitions.reward.mean(), atol=1e-5)
+
+
+@pytest.mark.parametrize("column", ["obs", "action", "next_obs", "next_action"])
+def test_an_index_that_was_edited_out_of_range_is_not_clamped(walk, column):
+    log = walk[1]
+    wrong = np.where(np.arange(len(log)) % 8, getattr(log.transitions, column), 77)
+    edited = Experience(log.spec, log.transitions._replace(**{column: wrong.astype(np.int32)}))
+    target = jsarsa.Expected() if column != "next_action" else jsarsa.Sampled()
+    policy = OTHER if column != "next_action" else None
+    with pytest.warns(RuntimeWarning, match="diverged"):
+        jsarsa.fit(Sarsa(Table(), policy, target=target), edited, KEY, epochs=1)

@@ -14,6 +14,7 @@ from jsarsa.core.checks import check_count, check_number
 from jsarsa.core.fields import checked, count
 from jsarsa.core.random import as_key, key_words, split
 from jsarsa.core.spec import Spec
+from jsarsa.core.trust import INDICES
 from jsarsa.values.base import HasWeights, Q, learn_returns
 
 
@@ -95,6 +96,7 @@ class ExperienceReplay(Credit[ReplayMemory]):
         due = both(moved, None if period == 1 else waited == 0)
         key, own = split(as_key(memory.key), 2)
 
+        @INDICES.given(False)  # The buffer may have been filled elsewhere.
         def learn(q_state: State, keys: Array) -> State:
             batch = memory.buffer.sample(keys[0], self.batch)
             again = revalue(keys[1], q_state, batch, bootstrap_from=memory.target)
