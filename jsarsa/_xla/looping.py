@@ -89,12 +89,15 @@ def in_stretches[T](
 
     def stretches(most: int, least: int, loop: Any, carry: tuple[T, Array]) -> tuple[T, Array]:
         def stretch(carry: tuple[T, Array]) -> tuple[T, Array]:
-            (shared, carried), size = begin(carry[0], most), jnp.minimum(carry[1], most)
+            shared, carried = begin(carry[0], most)
+            size = jnp.minimum(carry[1], most) if least < most else jnp.int32(most)
             return end(loop(size, partial(step, shared), carried), size), carry[1] - size
 
         return jax.lax.while_loop(lambda carry: carry[1] >= least, stretch, carry)
 
     def traced(size: Array, step: Any, carried: Any) -> Any:
+        if longest == 1:
+            return step(jnp.int32(0), carried)
         return jax.lax.fori_loop(jnp.int32(0), size, step, carried)
 
     def whole(size: Array, step: Any, carried: Any) -> Any:

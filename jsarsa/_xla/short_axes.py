@@ -61,3 +61,13 @@ def rounded_down(numbers: Array, highest: Any) -> Array:
     if np.max(highest) >= _WHOLE:
         return numbers.astype(jnp.int32)
     return jax.lax.bitcast_convert_type(jnp.floor(numbers) + _WHOLE, jnp.int32) & (_WHOLE - 1)
+
+
+def untiled(array: Array) -> Array:
+    """Return float32 `array`, such that the kernel that uses it is vectorized over all its axes.
+
+    XLA cuts the simplest kernels into tiles, of single numbers where the last axis has one. It
+    does not if they hold a shift, which LLVM then drops.
+    """
+    bits = jax.lax.bitcast_convert_type(array, jnp.uint32)
+    return jax.lax.bitcast_convert_type(bits | bits >> 16 >> 16, jnp.float32)

@@ -100,4 +100,6 @@ class Stream(NamedTuple):
         """Return `[steps, num_envs]` pairs of words. Roles, up to 256, are independent."""
         rows = jax.tree.map(lambda leaf: leaf[None], self)
         later = rows.advance(jnp.arange(steps, dtype=jnp.uint32)[:, None])
-        return threefry(rows.key, (later.low, later.high ^ np.uint32(role << 24)))
+        left, right = threefry(rows.key, (later.low, later.high ^ np.uint32(role << 24)))
+        # No loop keeps a lone step's words from being drawn again by each kernel that uses them.
+        return (left, right) if steps > 1 else (stored(left), stored(right))

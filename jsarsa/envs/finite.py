@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jsarsa._xla.hints import stored
 from jsarsa._xla.indexing import take
 from jsarsa.core.actions import UNROLL_UP_TO
 from jsarsa.core.module import derived
@@ -41,10 +42,10 @@ class Finite(Task):
 
     def _move(self, key: Array, world: Array, action: Array) -> tuple[Array, Array, Array]:
         table, (states, actions, width) = self.outcomes, self.outcomes.probability.shape
-        outcome = clamped(world * actions + action, states * actions)
+        outcome = stored(clamped(world * actions + action, states * actions))
         if width > 1:
             thresholds = take(jnp.asarray(table.threshold), outcome, width - 1)
-            outcome = outcome * width + _draw(key, thresholds)
+            outcome = stored(outcome * width + _draw(key, thresholds))
         next_state, terminated = decode(take(jnp.asarray(table.successor), outcome))
         return next_state, take(jnp.asarray(table.reward), outcome), terminated
 

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jsarsa._xla.backend import compiling_for, jit_is_off
+from jsarsa._xla.lanes import steps_ahead
 from jsarsa._xla.looping import BLOCK
 from jsarsa._xla.options import compiled, start_options, step_options
 from jsarsa.execution.budget import Plan, segment_length
@@ -110,7 +111,8 @@ class Compiler:
 
     def __init__(self, job: Blueprint, layout: Layout) -> None:
         self.job, self.layout, self.platform = job, layout, job.placement.platform
-        self.how = Stepping(layout.mesh, job.segment, layout.lookahead, _shares(job))
+        ahead = steps_ahead(layout.lanes, sparse=job.loop.agent.sparse and not job.on_host)
+        self.how = Stepping(layout.mesh, job.segment, ahead, _shares(job))
         self.everywhere, self.by_run = self._sharding(jax.P()), self._sharding(jax.P(RUNS))
 
     @cached_property

@@ -29,10 +29,6 @@ class Layout(NamedTuple):
     mesh: Any = None
     resident: bool = True
 
-    @property
-    def lookahead(self) -> int:
-        return 256 if self.lanes == 1 else 32
-
 
 def _parts(whole: int, size: int) -> int:
     return -(-whole // size)
@@ -59,6 +55,7 @@ def choose_layout(runs: int, loop: Any, run: Any, placement: Any) -> Layout:
     share = _parts(runs, workers)
     sizes = list(map(bytes_of, jax.tree.leaves(run.loop)))
     kind = {"sparse": loop.agent.sparse, "linear": bool(linear_parts(run.loop.agent))}
+    kind["even"] = not hasattr(run.log, "finished")
     lanes = cpu_lanes(share, sizes, loop.num_envs, **kind) if on_cpu else share
     blocks = _parts(share, lanes)
     if mesh is not None:

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jsarsa._xla.indexing import put
+from jsarsa._xla.short_axes import untiled
 from jsarsa.core.arithmetic import Sum, summed, times
 from jsarsa.core.batching import select, zero_unless
 from jsarsa.core.module import Module, static
@@ -120,7 +121,12 @@ class WindowRecorder(Recorder):
         finished = (
             jnp.where(step.ended, x, 0) for x in (step.returns, step.lengths, jnp.float32(1))
         )
-        news = (*finished, step.reward, times(step.td_error, step.td_error), step.value)
+        news = (
+            *finished,
+            untiled(step.reward),
+            times(step.td_error, step.td_error),
+            untiled(step.value),
+        )
         return WindowTally(*map(jnp.add, tally, news, strict=True))
 
     def end(

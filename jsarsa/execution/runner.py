@@ -118,8 +118,8 @@ class CompiledRunner(Runner):
         loops = job.stacked if self.host is None else self.host.loops
         start = self.pool.submit(compiler.start(agent)) if saved is None else None
         self.program = self.pool.submit(self._checked, compiler.step())
-        self.shared = self.put((loops, job.recorder), compiler.everywhere)
-        self.setting = [self.put(x, compiler.by_run) for x in self._split(setting.astype(np.int32))]
+        self.shared = self._handed((loops, job.recorder), compiler.everywhere)
+        self.setting = self._handed(list(self._split(setting.astype(np.int32))), compiler.by_run)
         if start is None:
             groups = self._split(with_keys(saved, job.shapes))
         else:
@@ -127,7 +127,9 @@ class CompiledRunner(Runner):
             inputs = zip(self.setting, self._split((seed.astype(np.uint32), agents)), strict=True)
             begin = start.result().call
             begin = begin if self.host is None else partial(self.host.start, begin)
-            groups = (begin(shared, (x, *self.put(rest, compiler.by_run))) for x, rest in inputs)
+            groups = (
+                begin(shared, (x, *self._handed(rest, compiler.by_run))) for x, rest in inputs
+            )
         if not self.layout.resident:
             groups = map(jax.device_get, groups)
         elif start is None or compiler.how.shares is not None:
@@ -146,6 +148,17 @@ class CompiledRunner(Runner):
 
     def put(self, tree: PyTree, shardings: Any) -> PyTree:
         return jax.device_put(tree, shardings)
+
+    def _handed(self, tree: PyTree, sharding: Any) -> PyTree:
+        """As `put`, for what calls only read. On one CPU, small arrays pass sooner as NumPy."""
+        if self.layout.mesh is not None or self.compiler.platform != "cpu" or self.debugging:
+            return self.put(tree, sharding)
+
+        def handed(leaf: Any) -> Any:
+            small = isinstance(leaf, np.ndarray | np.generic) and leaf.nbytes <= 2**15
+            return leaf if small else self.put(leaf, sharding)
+
+        return jax.tree.map(handed, tree)
 
     def fetched(self, leaf: Any) -> np.ndarray:
         return to_numpy(leaf)
