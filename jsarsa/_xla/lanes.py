@@ -4,6 +4,9 @@ from jsarsa._xla.backend import KERNEL_BYTES, WHOLE_LOOPS
 
 GROUP_BYTES = 2**23
 """The state that one CPU call works through."""
+LIGHT_LANES = 32
+"""The block for runs so small that all fit in the nearest cache. Their steps mostly wait for
+their own reads, and more runs fill those waits."""
 _NEAREST_CACHE = 2**15
 
 
@@ -14,8 +17,9 @@ def cpu_lanes(
     if WHOLE_LOOPS and linear and not sparse and sum(array_bytes) >= 2048:
         return 1  # A pass over one run's weights already fills the vectors.
     size, sparse = sum(array_bytes), sparse and num_envs < 8
-    if WHOLE_LOOPS and sparse and even and 32 * size <= _NEAREST_CACHE and -runs % 32 < 16:
-        return 32  # So light a step waits on its own reads, and more runs fill those waits.
+    light = sparse and even and LIGHT_LANES * size <= _NEAREST_CACHE
+    if WHOLE_LOOPS and light and -runs % LIGHT_LANES < 16:
+        return LIGHT_LANES
     if WHOLE_LOOPS and (sparse or max(array_bytes) < KERNEL_BYTES):
         # In one kernel, narrow blocks cost nothing extra; whole vectors are much the fastest.
         room = 16 * GROUP_BYTES if sparse else KERNEL_BYTES

@@ -6,6 +6,8 @@ from typing import Any
 import jax
 
 from jsarsa._xla.backend import KERNEL_BYTES, WHOLE_LOOPS
+from jsarsa._xla.lanes import LIGHT_LANES
+from jsarsa._xla.one_kernel import ON_REQUEST
 
 REPEATABLE = {"xla_gpu_deterministic_ops": True}
 """A GPU then adds colliding changes in a fixed order, and picks no kernel by timing it."""
@@ -38,13 +40,16 @@ def step_options(platform: str, loop: Any, agent_state: Any, lanes: int) -> dict
     # XLA's library takes 20 ns for each short row that it sums, as an environment's distances are.
     # Only a large network gains more than that from it.
     small = loop.agent.sparse or all(x.size * x.dtype.itemsize < KERNEL_BYTES for x in arrays)
+    # Handing a step's tiny operations to other threads costs more than running them in turn. One
+    # kernel hands none on, and a light step gains from starting all its reads first.
+    light = ON_REQUEST and loop.agent.sparse and lanes == LIGHT_LANES
+    order = "CONCURRENCY" if light else "MEMORY"
     return (ONLY_PRODUCTS if small else {}) | {
         "xla_disable_hlo_passes": ",".join(skipped),
         # Without it, XLA can copy a table in each step to keep its reads apart from its write.
         "xla_cpu_copy_insertion_use_region_analysis": True,
         "xla_cpu_prefer_vector_width": 512,
-        # Handing a step's tiny operations to other threads costs more than running them in turn.
-        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+        "xla_cpu_scheduler_type": f"CPU_SCHEDULER_TYPE_{order}_OPTIMIZED",
     }
 
 

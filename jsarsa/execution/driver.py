@@ -4,9 +4,11 @@ import dataclasses
 import signal
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -106,6 +108,7 @@ class _Driver:
             fraction = _fraction_done(job, self.runner, self.position)
             wanted = checkpoint is not None and checkpoint.due
             seconds, due, signalled = highest(time.monotonic() - began, wanted, len(signals))
+            _last_speed(job)[:] = [batches / max(seconds, 1e-6)]
             if signalled and not signals:
                 signals.append(signal.SIGINT)  # Another process was told to stop.
             if show is not None:
@@ -187,11 +190,23 @@ def _closing(runner: Runner) -> Iterator[None]:
 
 
 def _first_pace(job: Job) -> int:
-    """Guess the batches in a short round from the state's size. Users' code may take any time."""
+    """Guess the batches in a short round. Users' code may take any time, and so may episodes."""
     if job.on_host or job.stacked.code or job.metrics:
         return 1
+    if job.budget.episodes is None and jax.process_count() == 1 and (known := _last_speed(job)):
+        return max(1, int(ROUND_SECONDS * known[0]))
     work = len(job.seed) * job.budget.num_envs * (100 + bytes_of(job.shapes.loop))
     return max(1, 10**9 // work)
+
+
+def _last_speed(job: Job) -> list[float]:
+    """Return where to keep the batches a second of the latest round of any job like this one."""
+    return _speeds(weakref.ref(job.outline.trace), len(job.seed), job.blueprint.placement)
+
+
+@lru_cache(maxsize=64)
+def _speeds(*job: Any) -> list[float]:
+    return []
 
 
 def _fraction_done(job: Job, runner: Runner, position: int) -> float:

@@ -123,7 +123,7 @@ class CompiledRunner(Runner):
         if start is None:
             groups = self._split(with_keys(saved, job.shapes))
         else:
-            shared = (*self.shared, self.put(job.key, compiler.everywhere))
+            shared = (*self.shared, self._handed(job.key, compiler.everywhere))
             inputs = zip(self.setting, self._split((seed.astype(np.uint32), agents)), strict=True)
             begin = start.result().call
             begin = begin if self.host is None else partial(self.host.start, begin)
@@ -150,13 +150,13 @@ class CompiledRunner(Runner):
         return jax.device_put(tree, shardings)
 
     def _handed(self, tree: PyTree, sharding: Any) -> PyTree:
-        """As `put`, for what calls only read. On one CPU, small arrays pass sooner as NumPy."""
+        """As `put`, for what calls only read. On one CPU, they place small arrays sooner."""
         if self.layout.mesh is not None or self.compiler.platform != "cpu" or self.debugging:
             return self.put(tree, sharding)
 
         def handed(leaf: Any) -> Any:
-            small = isinstance(leaf, np.ndarray | np.generic) and leaf.nbytes <= 2**15
-            return leaf if small else self.put(leaf, sharding)
+            free = leaf.nbytes <= 2**15 and not getattr(leaf, "committed", False)
+            return leaf if free else self.put(leaf, sharding)
 
         return jax.tree.map(handed, tree)
 
