@@ -42,7 +42,7 @@ def _wave(angle: Array, phase: float) -> Array:
 
 def exp(power: Array) -> Array:
     """Within 3e-7 (1 + |power|) of the true value, relatively, for powers up to ±87."""
-    bits = power * math.log2(math.e)
+    bits = stored(power * math.log2(math.e))  # A CPU overlaps the passes of two short loops better.
     whole = jax.lax.round(bits, jax.lax.RoundingMethod.TO_NEAREST_EVEN)
     series: Any = 0.0
     for coefficient in reversed(_POWER_OF_TWO):
