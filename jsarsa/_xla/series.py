@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jsarsa._xla.hints import stored
@@ -40,18 +39,17 @@ def _wave(angle: Array, phase: float) -> Array:
     return stored(jnp.where(odd, -value, value))
 
 
-def exp(power: Array) -> Array:
-    """Within 3e-7 (1 + |power|) of the true value, relatively, for powers up to ±87."""
-    bits = stored(power * math.log2(math.e))  # A CPU overlaps the passes of two short loops better.
+def exp(power: Array, factor: Any = 1.0) -> Array:
+    """Return `factor` e ** `power`, within 3e-7 (1 + |power|) of it for powers up to ±87."""
+    # A CPU overlaps the passes of two short loops better than those of a long one.
+    bits = stored(clipped(power * math.log2(math.e), -126, 126))
     whole = jax.lax.round(bits, jax.lax.RoundingMethod.TO_NEAREST_EVEN)
     series: Any = 0.0
     for coefficient in reversed(_POWER_OF_TWO):
         series = (series + coefficient) * (bits - whole)
     # From 2²³ on, the low bits of a float32 count whole numbers.
-    start = int(np.float32(2**23).view(np.int32))
-    exponent = jax.lax.bitcast_convert_type(whole + (2**23 + 127), jnp.int32)
-    exponent = jnp.clip(exponent, start + 1, start + 253) << 23
-    return (1 + series) * jax.lax.bitcast_convert_type(exponent, jnp.float32)
+    exponent = jax.lax.bitcast_convert_type(whole + (2**23 + 127), jnp.int32) << 23
+    return (1 + series) * (factor * jax.lax.bitcast_convert_type(exponent, jnp.float32))
 
 
 def clipped(value: Array, low: Any, high: Any) -> Array:

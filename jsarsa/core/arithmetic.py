@@ -29,7 +29,7 @@ def times(a: Any, b: Any) -> Array:
 
 def grown(value: Array, growth: Array, low: Any, high: Any) -> Array:
     """Return `value` with `growth` added to its logarithm, kept between `low` and `high`."""
-    return clipped(value * exp(growth), low, high)
+    return clipped(exp(growth, value), low, high)
 
 
 def in_full_precision() -> Any:
