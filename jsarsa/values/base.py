@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jsarsa._xla.hints import fence
+from jsarsa._xla.hints import fence, stored
 from jsarsa.core import actions
 from jsarsa.core.batching import each, flattened, share_of_mean, some
 from jsarsa.core.module import Module, PyTree, replaces
@@ -174,7 +174,9 @@ class Q[State: HasWeights](Module):
     ) -> State:
         """Take the step of `learn`. `aim.errors(values)` gives the errors, from one pass."""
         values, pull_back, state = linearized(self, state, obs, action, valid)
-        return self.apply(state, pull_back(share_of_mean(aim.errors(values), valid)), some(valid))
+        # Stored, or a CPU may work the errors out again for each weight.
+        errors = stored(share_of_mean(aim.errors(values), valid))
+        return self.apply(state, pull_back(errors), some(valid))
 
 
 def learn_returns[State: HasWeights](
