@@ -8,7 +8,10 @@ import pytest
 import jsarsa
 from experiments.accelerators.one_agent import JOBS
 from jsarsa import envs, train
+from jsarsa._xla.lanes import LIGHT_LANES
 from jsarsa.execution import driver
+from jsarsa.execution.layout import cores
+from jsarsa.execution.runner import CompiledRunner
 from tests.helpers import KEY, assert_same_bits, python, sarsa
 from tests.training.test_train import first_runs
 
@@ -33,6 +36,30 @@ def test_a_run_depends_on_the_key_and_its_number_alone(monkeypatch, parts, lengt
     many = train(agent, env, KEY, runs=70, **length)
     assert_same_bits(first_runs(many, 1), first_runs(alone, 1))
     assert len(np.unique(many.q_values(), axis=0)) == 70
+
+
+@pytest.mark.parametrize("target", [jsarsa.Sampled(), jsarsa.Expected()])
+def test_the_widest_blocks_give_the_same_bits_also_at_a_known_pace(target):
+    agent = sarsa(jsarsa.Table(0.3), discount=0.93, target=target)
+    env = envs.CliffWalking(slip=0.1, step_reward=-0.7)
+    alone, runs = train(agent, env, KEY, steps=30_000), LIGHT_LANES * cores()
+    for _ in range(2):
+        many = train(agent, env, KEY, steps=30_000, runs=runs)
+        assert_same_bits(first_runs(many, 1), first_runs(alone, 1))
+
+
+def test_your_own_code_starts_with_one_step_however_fast_it_was(monkeypatch):
+    lengths, advance = [], CompiledRunner.advance
+
+    def watched(self, plan, deadline):
+        lengths.append(plan.length)
+        return advance(self, plan, deadline)
+
+    agent = sarsa(jsarsa.Linear(jsarsa.FeatureFunction(lambda obs: obs, sparse_size=48), 0.1))
+    train(agent, envs.CliffWalking(), KEY, steps=1000)
+    monkeypatch.setattr(CompiledRunner, "advance", watched)
+    train(agent, envs.CliffWalking(), KEY, steps=1000)
+    assert lengths[0] == 1
 
 
 def test_the_same_results_on_four_devices():

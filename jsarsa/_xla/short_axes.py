@@ -5,6 +5,7 @@ apart, a short axis leaves that loop to the next one out, such as that of the ru
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,6 +17,8 @@ from jsarsa._xla.backend import by_platform
 from jsarsa._xla.hints import fence, stored
 
 VECTOR = 8
+_MOST_FLAT = 2**16
+"""A flat gradient holds a constant of its own size, which slows the compiler."""
 _WHOLE = 2**23
 """From here on float32 holds whole numbers only, and its low bits count them."""
 
@@ -71,3 +74,24 @@ def untiled(array: Array) -> Array:
     """
     bits = jax.lax.bitcast_convert_type(array, jnp.uint32)
     return jax.lax.bitcast_convert_type(bits | bits >> 16 >> 16, jnp.float32)
+
+
+def with_flat_gradient(product: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+    """Return `product(vector, matrix)`, whose gradient a CPU forms in one loop over the matrix."""
+
+    def flat(vector: Array, matrix: Array) -> Array:
+        width = matrix.shape[1]
+        terms = (
+            fence(fence(jnp.broadcast_to(vector[:, None], matrix.shape)).ravel()) * matrix.ravel()
+        )
+        column = jnp.asarray(np.arange(matrix.size, dtype=np.int32) % width)
+        return jnp.stack([jnp.where(column == one, terms, 0).sum() for one in range(width)])
+
+    def derivative(given: Any, changes: Any) -> tuple[Array, Array]:
+        narrow = given[1].shape[1] < VECTOR and given[1].size <= _MOST_FLAT
+        form = partial(by_platform, flat, product) if narrow else product
+        return product(*given), jax.jvp(form, given, changes)[1]
+
+    function: Any = jax.custom_jvp(product)
+    function.defjvp(derivative)
+    return function

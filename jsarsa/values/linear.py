@@ -1,6 +1,7 @@
 """Values that are linear in their weights: features, and the table as their simplest case."""
 
 from dataclasses import KW_ONLY, MISSING
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,8 +10,9 @@ import numpy as np
 from jax import Array
 
 from jsarsa._xla.hints import stored
+from jsarsa._xla.short_axes import with_flat_gradient
 from jsarsa.core.arithmetic import dot, in_full_precision, or_nan, times
-from jsarsa.core.batching import some, zero_unless
+from jsarsa.core.batching import each, some, zero_unless
 from jsarsa.core.checks import LARGEST_FLOAT, check_shape
 from jsarsa.core.fields import Varying, checked, number, part
 from jsarsa.core.module import Module, Number, PyTree, derived, replaces
@@ -23,6 +25,9 @@ from jsarsa.values.remainders import moved
 
 SMALL_STEP = 2**-9
 """Below this step size, float32 would round away errors of more than 2⁻¹⁵ of a value."""
+
+_dot_for_one_row = with_flat_gradient(dot)
+"""A batch's gradient is faster as a product of matrices."""
 
 
 class VisitCount(Module):
@@ -115,9 +120,19 @@ class Linear(Q[LinearState]):
     def values(self, state: LinearState, obs: PyTree) -> Array:
         if self.sparse:
             return sparse.values(self.features, state, obs)
+        return self._dense_values(_dot_for_one_row, state, obs)
+
+    def predict(
+        self, state: LinearState, obs: PyTree, valid: Array | None
+    ) -> tuple[Array, LinearState]:
+        if self.sparse or len(jax.tree.leaves(obs)[0]) == 1 or replaces(self, Linear, "values"):
+            return super().predict(state, obs, valid)
+        return each(partial(self._dense_values, dot, state), obs), state
+
+    def _dense_values(self, product: Any, state: LinearState, obs: PyTree) -> Array:
         with in_full_precision():
             x = stored(self.features(obs, state.spec))
-        return or_nan(state.spec.is_readable(obs), dot(x, self.weights(state)))
+        return or_nan(state.spec.is_readable(obs), product(x, self.weights(state)))
 
     def value(self, state: LinearState, obs: PyTree, action: Array) -> Array:
         if works_by_rows(self) and state.ledger is None:

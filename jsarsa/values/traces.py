@@ -134,7 +134,7 @@ def joined(q: Q[Any], changes: PyTree, valid: Array | None) -> PyTree:
 
 def stepped(q: Q[Any], q_state: Any, pairs: Pairs, directions: PyTree) -> Any:
     """Move the weights along each environment's direction."""
-    if replaces(q, Q, "predict"):
+    if replaces(q, Linear if isinstance(q, Linear) else Q, "predict"):
         q_state = q.predict(q_state, pairs.obs, both(pairs.valid, pairs.learns))[1]
     return q.apply(q_state, joined(q, directions, pairs.valid), some(pairs.valid))
 

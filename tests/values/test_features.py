@@ -106,3 +106,16 @@ def test_a_constant_dimension_is_no_obstacle(features):
     low, high = (np.asarray(jax.tree.leaves(features(np.float32([x, 1e9]), spec))) for x in (0, 1))
     assert np.isfinite([low, high]).all()
     assert (low != high).any()
+
+
+@pytest.mark.parametrize("actions", [1, 3, 8])
+def test_a_dense_gradient_is_the_features_in_their_actions_column(actions):
+    spec, obs = jsarsa.Spec(jsarsa.Box(0, 1, (2,)), actions), jax.numpy.array([0.3, 0.8])
+    initial = np.random.default_rng(0).normal(size=(9, actions))
+    q = jsarsa.Linear(jsarsa.Fourier(2), 0.1, initial=initial)
+    state, expected = q.init(KEY, spec, 1), np.zeros((9, actions), np.float32)
+    expected[:, -1] = q.features(obs, spec)
+    np.testing.assert_array_equal(q.gradient(state, obs, actions - 1), expected.ravel())
+    slope = jax.jacobian(lambda obs: q.features(obs, spec))(obs)
+    found = jax.jacobian(lambda obs: q.values(state, obs))(obs)
+    np.testing.assert_allclose(found, initial.T @ np.asarray(slope), atol=1e-5)
