@@ -72,8 +72,12 @@ def untiled(array: Array) -> Array:
     XLA cuts the simplest kernels into tiles, of single numbers where the last axis has one. It
     does not if they hold a shift, which LLVM then drops.
     """
-    bits = jax.lax.bitcast_convert_type(array, jnp.uint32)
-    return jax.lax.bitcast_convert_type(bits | bits >> 16 >> 16, jnp.float32)
+
+    def shifted(array: Array) -> Array:
+        bits = jax.lax.bitcast_convert_type(array, jnp.uint32)
+        return jax.lax.bitcast_convert_type(bits | bits >> 16 >> 16, jnp.float32)
+
+    return by_platform(shifted, jnp.asarray, array)
 
 
 def with_flat_gradient(product: Callable[[Array, Array], Array]) -> Callable[..., Array]:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jsarsa._xla.backend import compiling_for
 from jsarsa._xla.looping import in_stretches, steps_at_once
 from jsarsa._xla.one_kernel import in_one_kernel
 from jsarsa.core.batching import both
@@ -33,7 +34,9 @@ def fold[T](
     `active(tally)` is false for it; it must then stay so. A CPU draws `lookahead` steps at a
     time, which changes the speed and nothing else. Steps that a host does not answer are not taken.
     """
-    on_host, trusted = isinstance(loop.env, Link), loop.env.verified and is_all_built_in(loop)
+    on_host = isinstance(loop.env, Link)
+    # An accelerator's checks cost no kernel.
+    trusted = compiling_for.value == "cpu" and loop.env.verified and is_all_built_in(loop)
 
     def begin(carry: tuple[LoopState, T], most: int) -> tuple[Draws, Any]:
         state, tally = carry

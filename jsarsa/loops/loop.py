@@ -19,6 +19,7 @@ from jsarsa.core.module import Module, PyTree
 from jsarsa.core.random import Stream, Words, as_key
 from jsarsa.core.schedules import Schedule, follows_budget, with_budget
 from jsarsa.core.trust import OBSERVATIONS
+from jsarsa.experience.logged import check_can_act
 from jsarsa.experience.playback import Playback
 from jsarsa.host.environment import HostEnvironment
 from jsarsa.host.link import Link
@@ -100,6 +101,8 @@ class Loop(Module):
                 "a log cannot be played: give an environment to jsarsa.evaluate(result.agent, "
                 "result.state, env, key), or ask jsarsa.estimate_value what the log tells"
             )
+        if not (isinstance(self.env, Playback) or getattr(self.agent, "greedy", False)):
+            check_can_act(self.agent)
         if not isinstance(self.env, Link):
             require_compiled(self.env, "Loop")
 

@@ -4,9 +4,7 @@ import copy
 from functools import partial
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jsarsa.agents.actor_critic import ActorCritic
 from jsarsa.agents.base import Agent
@@ -14,25 +12,15 @@ from jsarsa.agents.credit.experience_replay import ExperienceReplay
 from jsarsa.agents.sarsa import Sarsa, with_each_sarsa
 from jsarsa.agents.targets import Expected, Greedy, Retrace, Sampled, Sigma
 from jsarsa.agents.wrapper import Wrapper
-from jsarsa.core.module import PyTree
 from jsarsa.core.spec import Spec, check_size
 from jsarsa.core.types import Transition
 from jsarsa.experience.log import Experience, cells_of
+from jsarsa.experience.logged import Logged
 from jsarsa.experience.names import UNKNOWN
 from jsarsa.policies import Fixed, Policy
 from jsarsa.values.linear import Table
 
 MOST_COUNTED = 2**22
-
-
-class Logged(Policy):
-    """Whoever made a log, where only their actions are known. It cannot act."""
-
-    def probabilities(self, values: Array, mask: Array | None, obs: PyTree, spec: Spec) -> Array:
-        return jnp.full_like(values, jnp.nan)
-
-    def sample(self, key: Array, values: Array, mask: Any, obs: PyTree, spec: Spec) -> Array:
-        return jnp.int32(UNKNOWN)
 
 
 def innermost(agent: Agent[Any], spec: Spec) -> tuple[Agent[Any], Spec]:

@@ -12,7 +12,6 @@ from jsarsa.agents.base import Agent
 from jsarsa.agents.frozen import Frozen
 from jsarsa.core.checks import check_count
 from jsarsa.core.names import suggestion
-from jsarsa.core.settings import walk
 from jsarsa.core.spec import Spec, check_size
 from jsarsa.core.traced_code import jit_as_it_is_now
 from jsarsa.execution.measuring import PREFIX
@@ -20,10 +19,10 @@ from jsarsa.execution.memory import check_fits
 from jsarsa.execution.placement import named_devices
 from jsarsa.execution.snapshot import Snapshot
 from jsarsa.experience.log import Experience
+from jsarsa.experience.logged import check_can_act
 from jsarsa.training.datasets import dataset
 from jsarsa.training.evaluation import evaluate_runs, warn_of_cuts
 from jsarsa.training.exported import as_function
-from jsarsa.training.offline import Logged
 from jsarsa.training.recording import record
 
 if TYPE_CHECKING:
@@ -187,8 +186,8 @@ class Result:
         memory)`. Pass None at an episode's start, and then what the last call returned, with the
         reward that its action earned.
         """
-        if not greedy and any(isinstance(part, Logged) for _, part in walk(self.agent)):
-            raise ValueError("the logging policy is known only by its actions, and cannot act")
+        if not greedy:
+            check_can_act(self.agent)
         masked = self._snapshot.runs.loop.episode.mask is not None
         frozen = Frozen(self.agent, greedy, self.env.spec)
         policy = as_function(frozen, self.run_state(run), masked=masked)

@@ -151,3 +151,14 @@ def test_an_index_that_was_edited_out_of_range_is_not_clamped(walk, column):
     policy = OTHER if column != "next_action" else None
     with pytest.warns(RuntimeWarning, match="diverged"):
         jsarsa.fit(Sarsa(Table(), policy, target=target), edited, KEY, epochs=1)
+
+
+def test_a_logging_policy_that_is_only_known_by_its_actions_is_not_played():
+    env, q = envs.MountainCar(time_limit=5), jsarsa.Linear(jsarsa.TileCoding(2, 2), 0.1)
+    log = jsarsa.train(Sarsa(q, jsarsa.EpsilonGreedy()), env, KEY, steps=5).record(KEY, episodes=2)
+    fitted = jsarsa.fit(Sarsa(q), log, KEY, epochs=1)
+    assert (jsarsa.evaluate(fitted.agent, fitted.state, env, KEY, episodes=2) == -5).all()
+    with pytest.raises(ValueError, match="cannot act"):
+        jsarsa.evaluate(fitted.agent, fitted.state, env, KEY, greedy=False)
+    with pytest.raises(ValueError, match="cannot act"):
+        jsarsa.train(fitted.agent, env, KEY, steps=5)
